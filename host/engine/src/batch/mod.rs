@@ -1,0 +1,85 @@
+//! Tuples, stored as columns in Arrow's buffers. Nothing here allocates for each tuple.
+
+mod builder;
+mod column;
+mod value;
+
+pub use builder::{BatchBuilder, ColumnBuilder};
+pub use column::{Column, Values};
+pub use value::Value;
+
+/// Some tuples of one stream, or some rows of state. Clones and slices share the values.
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    rows: usize,
+    columns: Vec<Column>,
+}
+
+impl Batch {
+    /// A batch of columns that each have `rows` values.
+    pub fn new(rows: usize, columns: Vec<Column>) -> Self {
+        assert!(columns.iter().all(|column| column.len() == rows), "the columns of a batch have one length");
+        Self { rows, columns }
+    }
+
+    /// How many tuples there are.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// One for each field.
+    pub fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    /// The size of the values.
+    pub fn bytes(&self) -> usize {
+        self.columns.iter().map(Column::bytes).sum()
+    }
+
+    /// `rows` tuples, from `start` on.
+    pub fn slice(&self, start: usize, rows: usize) -> Self {
+        Self { rows, columns: self.columns.iter().map(|column| column.slice(start, rows)).collect() }
+    }
+
+    /// These columns, in this order.
+    pub fn project(&self, columns: &[usize]) -> Self {
+        Self { rows: self.rows, columns: columns.iter().map(|column| self.columns[*column].clone()).collect() }
+    }
+
+    /// A copy of these tuples, in this order.
+    pub fn gather(&self, rows: &[u32]) -> Self {
+        Self { rows: rows.len(), columns: self.columns.iter().map(|column| column.gather(rows)).collect() }
+    }
+
+    /// The tuples of several batches with the same fields, one after another.
+    pub fn concat(batches: &[Self]) -> Self {
+        match batches {
+            [] => Self::default(),
+            [only] => only.clone(),
+            [first, ..] => {
+                let join = |index: usize| {
+                    Column::concat(&batches.iter().map(|batch| &batch.columns[index]).collect::<Vec<_>>())
+                };
+                Self {
+                    rows: batches.iter().map(Self::rows).sum(),
+                    columns: (0..first.columns.len()).map(join).collect(),
+                }
+            }
+        }
+    }
+
+    /// Writes a tuple as a JSON object, with these names for its fields.
+    pub fn write_json<'a>(&self, row: usize, names: impl IntoIterator<Item = &'a str>, out: &mut Vec<u8>) {
+        out.push(b'{');
+        for (index, (name, column)) in names.into_iter().zip(&self.columns).enumerate() {
+            if index > 0 {
+                out.push(b',');
+            }
+            Value::String(name).write_json(out);
+            out.push(b':');
+            column.get(row).write_json(out);
+        }
+        out.push(b'}');
+    }
+}

@@ -1,0 +1,240 @@
+//! What the engine asks of a spout or a bolt. Built-ins and WASM components answer alike, and the
+//! engine trusts the answers: whatever comes from a guest is checked before it gets here.
+
+use std::io;
+use std::sync::Arc;
+
+use arrow_buffer::ScalarBuffer;
+use async_trait::async_trait;
+
+use crate::batch::Batch;
+use crate::mailbox::Waker;
+
+/// Whatever opens a component's tasks.
+#[derive(Clone)]
+pub enum Code {
+    /// For a spout.
+    Spout(Arc<dyn SpoutFactory>),
+    /// For a bolt.
+    Bolt(Arc<dyn BoltFactory>),
+}
+
+/// How serious a line of the log is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the usual levels")]
+pub enum Level {
+    Debug,
+    Info,
+    Warn,
+    Error,
+}
+
+/// Where a topology's log and its printed results go.
+pub trait Console: Send + Sync {
+    /// Adds a line to the log, under a task's name.
+    fn log(&self, task: &TaskContext, level: Level, message: &str);
+
+    /// Prints whole lines of results. It may block.
+    fn print(&self, lines: &[u8]) -> io::Result<()>;
+}
+
+/// Where a task runs.
+#[derive(Clone)]
+pub struct TaskContext {
+    /// The component's name.
+    pub component: Arc<str>,
+    /// Counts from 0.
+    pub index: usize,
+    /// How many tasks the component has.
+    pub count: usize,
+    /// For each described stream, how many tasks a direct tuple can name; 0 if nobody reads it so.
+    pub targets: Vec<u32>,
+    /// For the log and results.
+    pub console: Arc<dyn Console>,
+    /// Ends a spout's [`Progress::Waiting`].
+    pub waker: Waker,
+}
+
+/// Why a call as a whole had no effect.
+#[derive(Debug)]
+pub enum Fault {
+    /// Something that the component needs is away. The engine waits and calls again.
+    Unavailable(String),
+    /// The instance is lost. The engine opens another, and looks for the tuple that did it.
+    Crashed {
+        /// What happened.
+        cause: String,
+        /// It used up its time, so that each further try is costly.
+        timed_out: bool,
+    },
+    /// The topology cannot go on, and no one tuple is to blame.
+    Failed(String),
+    /// Nobody reads the printed results any more, so the topology stops quietly.
+    OutputClosed,
+}
+
+/// Opens a bolt's tasks.
+#[async_trait]
+pub trait BoltFactory: Send + Sync {
+    /// A new instance, which goes on from `task_state` if there is any.
+    async fn open(&self, task: &TaskContext, task_state: Option<&Batch>) -> Result<Box<dyn Bolt>, Fault>;
+
+    /// Called once, when every task of the topology has opened: the place for what cannot be undone.
+    async fn start(&self) -> Result<(), Fault> {
+        Ok(())
+    }
+}
+
+/// An instance of a bolt.
+#[async_trait]
+pub trait Bolt: Send {
+    /// One step. Nothing takes effect until it returns.
+    async fn process(&mut self, call: Call<'_>) -> Result<Step, Fault>;
+}
+
+/// Why a bolt is called.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// Tuples came in on this port.
+    Tuples(usize),
+    /// The spec's `tick` has passed.
+    Tick,
+    /// The input has ended.
+    End,
+}
+
+/// What a bolt's step starts from.
+pub struct Call<'a> {
+    /// Why it is called.
+    pub cause: Cause,
+    /// The port's fields.
+    pub input: &'a Batch,
+    /// Empty unless the port is keyed.
+    pub keyed: &'a KeyedState,
+    /// End the call at the first row that fails.
+    pub stop_at_failure: bool,
+    /// End the call after the row that takes the output past this many bytes.
+    pub output_budget: usize,
+}
+
+/// The keyed state of a call's input.
+#[derive(Default)]
+pub struct KeyedState {
+    /// For each input row, the index of its key among the call's distinct keys.
+    pub keys: Vec<u32>,
+    /// For each distinct key, 1 if it has a row and 0 if it is new.
+    pub known: Vec<u8>,
+    /// A row for each distinct key, all null for a new one.
+    pub rows: Batch,
+}
+
+/// Changes to keyed state. Keys are indexes among the call's distinct keys.
+#[derive(Default)]
+pub struct KeyedChanges {
+    /// The keys whose rows are new or changed.
+    pub written: ScalarBuffer<u32>,
+    /// A row for each of those.
+    pub rows: Batch,
+    /// The keys whose rows are gone.
+    pub deleted: ScalarBuffer<u32>,
+}
+
+/// The tuples that a call put on one stream.
+#[derive(Default)]
+pub struct Emitted {
+    /// The stream's described fields.
+    pub tuples: Batch,
+    /// For each tuple, the input row that caused it. Empty when the call had no input rows.
+    pub causes: ScalarBuffer<u32>,
+    /// For each tuple of a direct stream, the task that gets it.
+    pub targets: ScalarBuffer<u32>,
+}
+
+/// An input row that left no output and no change of state.
+#[derive(Debug)]
+pub struct RowFailure {
+    /// Its index in the call's input.
+    pub row: usize,
+    /// Why.
+    pub cause: String,
+    /// It may work later. Such a row ends its call.
+    pub unavailable: bool,
+}
+
+/// What a bolt's step did.
+#[derive(Default)]
+pub struct Step {
+    /// How many input rows were handled, failed ones included.
+    pub consumed: usize,
+    /// One for each described stream, or none.
+    pub streams: Vec<Emitted>,
+    /// What became of the keyed state.
+    pub keyed: KeyedChanges,
+    /// The task state's one row, if it changed.
+    pub task_state: Option<Batch>,
+    /// In the order of their rows.
+    pub failures: Vec<RowFailure>,
+}
+
+/// Opens a spout's tasks.
+#[async_trait]
+pub trait SpoutFactory: Send + Sync {
+    /// A new instance.
+    async fn open(&self, task: &TaskContext) -> Result<Box<dyn Spout>, Fault>;
+
+    /// Whether an executor reads each split to its end before the next, rather than all in turn.
+    fn reads_splits_in_order(&self) -> bool {
+        false
+    }
+}
+
+/// An instance of a spout.
+#[async_trait]
+pub trait Spout: Send {
+    /// Names the parts of the source that can be read apart. Task 0 is asked once an epoch.
+    async fn splits(&mut self) -> Result<Vec<String>, Fault>;
+
+    /// Reads up to `limit` tuples from a split, after `position`.
+    async fn next(&mut self, split: &str, position: Option<&Batch>, limit: usize) -> Result<Read, Fault>;
+
+    /// Everything up to `position` has been through the whole topology.
+    async fn committed(&mut self, _split: &str, _position: &Batch) -> Result<(), Fault> {
+        Ok(())
+    }
+}
+
+/// What is left of a split.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// More can be read now.
+    More,
+    /// More is on its way, and the spout will use its [`TaskContext::waker`].
+    Waiting,
+    /// Nothing for now.
+    CaughtUp,
+    /// Nothing ever again.
+    Ended,
+}
+
+/// Input that is no tuple.
+#[derive(Debug)]
+pub struct Unparsed {
+    /// The input, as it was read.
+    pub raw: Vec<u8>,
+    /// Where it is, such as a file and a line.
+    pub origin: String,
+    /// What is wrong with it.
+    pub cause: String,
+}
+
+/// What a spout's step did.
+pub struct Read {
+    /// One for each described stream, or none.
+    pub streams: Vec<Emitted>,
+    /// What did not parse.
+    pub unparsed: Vec<Unparsed>,
+    /// Where to go on, if it moved.
+    pub position: Option<Batch>,
+    /// What is left.
+    pub progress: Progress,
+}

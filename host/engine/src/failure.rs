@@ -1,0 +1,121 @@
+//! Failed tuples, which go to `errors` or stop the topology, and the errors that stop it.
+
+use std::fmt;
+use std::sync::atomic::Ordering::Relaxed;
+
+use gale_spec::{Component, ComponentId, ERRORS};
+
+use crate::batch::{BatchBuilder, Value};
+use crate::component::{Emitted, Fault, TaskContext};
+use crate::outbox::{Outbox, Outgoing};
+use crate::stats::Counters;
+
+const SHOWN_CHARACTERS: usize = 1000;
+
+/// Why a topology could not start, or go on.
+#[derive(Debug)]
+pub struct RunError {
+    /// The component at fault, if one is.
+    pub component: Option<ComponentId>,
+    /// What happened, where, and what to do.
+    pub message: String,
+}
+
+impl fmt::Display for RunError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for RunError {}
+
+/// Why an executor ends early.
+pub(crate) enum Halt {
+    Failed(String),
+    OutputClosed,
+}
+
+impl Halt {
+    pub fn of(fault: Fault, task: &TaskContext) -> Self {
+        match fault {
+            Fault::OutputClosed => Self::OutputClosed,
+            Fault::Failed(cause) | Fault::Unavailable(cause) | Fault::Crashed { cause, .. } => {
+                Self::Failed(format!("{} failed: {cause}", name(task)))
+            }
+        }
+    }
+}
+
+fn name(task: &TaskContext) -> String {
+    if task.count == 1 {
+        format!("`{}`", task.component)
+    } else {
+        format!("`{}` (task {})", task.component, task.index)
+    }
+}
+
+/// What failed.
+pub(crate) enum Subject {
+    /// A tuple, as JSON.
+    Tuple(String),
+    Unparsed {
+        raw: Vec<u8>,
+        origin: String,
+    },
+    Tick,
+}
+
+pub(crate) struct Failure {
+    pub subject: Subject,
+    pub cause: String,
+}
+
+/// Puts a task's failures on its `errors` stream. If nobody reads it, the first stops the topology.
+pub(crate) fn report(
+    failures: Vec<Failure>,
+    component: &Component,
+    task: &TaskContext,
+    counters: &Counters,
+    outbox: &mut Outbox,
+) -> Result<(), Halt> {
+    let Some(first) = failures.first() else { return Ok(()) };
+    let stream = component.errors_stream();
+    if !outbox.is_read(stream) {
+        counters.failed.fetch_add(1, Relaxed);
+        return Err(Halt::Failed(first.explain(task)));
+    }
+    counters.failed.fetch_add(failures.len() as u64, Relaxed);
+    let mut tuples = BatchBuilder::new(&component.streams[stream].fields);
+    for Failure { subject, cause } in &failures {
+        let [tuple, raw, origin] = match subject {
+            Subject::Tuple(json) => [Value::Json(json), Value::Null, Value::Null],
+            Subject::Unparsed { raw, origin } => [Value::Null, Value::Bytes(raw), Value::String(origin)],
+            Subject::Tick => [Value::Null; 3],
+        };
+        tuples.push([Value::String(cause), Value::String(&component.name), tuple, raw, origin]);
+    }
+    outbox.push(Outgoing::plain(
+        task.index / component.executors,
+        stream,
+        Emitted { tuples: tuples.finish(), ..Emitted::default() },
+    ));
+    Ok(())
+}
+
+impl Failure {
+    fn explain(&self, task: &TaskContext) -> String {
+        let (name, cause) = (name(task), &self.cause);
+        let what = match &self.subject {
+            Subject::Tuple(json) => format!("{name} failed on a tuple: {cause}\n  tuple: {}", shortened(json)),
+            Subject::Unparsed { raw, origin } => {
+                format!("{origin}: {cause}\n  input of {name}: {}", shortened(&String::from_utf8_lossy(raw)))
+            }
+            Subject::Tick => format!("{name} failed on a tick: {cause}"),
+        };
+        format!("{what}\nTo go on past such failures, have a bolt read `{}.{ERRORS}`.", task.component)
+    }
+}
+
+fn shortened(text: &str) -> String {
+    text.char_indices().nth(SHOWN_CHARACTERS).map_or_else(|| text.to_owned(), |(cut, _)| format!("{}...", &text[..cut]))
+}

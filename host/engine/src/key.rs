@@ -1,0 +1,130 @@
+//! A tuple's key: its bytes, its hash and its key group. The same values give the same group in
+//! every process and release, since state is stored by group.
+
+use arrow_buffer::{Buffer, ScalarBuffer};
+use gale_spec::{KEY_GROUPS, Kind};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::batch::{Batch, Value, Values};
+
+/// The longest key that fits in a [`Key::cell`].
+const INLINE_BYTES: usize = 15;
+/// A lone string key is its own bytes, and this is no UTF-8.
+const NULL_STRING: u8 = 0xff;
+
+/// The cell of every key that does not fit in one.
+pub(crate) const LONG: u128 = 0xff << 120;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Key {
+    /// The bytes padded with zeros, then their number; or [`LONG`]. Most keys are short, and a
+    /// cell is hashed and compared with no branch on its length.
+    pub cell: u128,
+    pub hash: u64,
+}
+
+impl Key {
+    #[inline]
+    pub fn of_cell(cell: u128) -> Self {
+        Self { cell, hash: xxh3_64(&cell.to_le_bytes()) }
+    }
+
+    pub fn of_bytes(bytes: &[u8]) -> Self {
+        if bytes.len() > INLINE_BYTES {
+            return Self { cell: LONG, hash: xxh3_64(bytes) };
+        }
+        let mut cell = [0; 16];
+        cell[..bytes.len()].copy_from_slice(bytes);
+        cell[INLINE_BYTES] = bytes.len() as u8;
+        Self::of_cell(u128::from_le_bytes(cell))
+    }
+
+    /// Takes the high half of the hash, which leaves the low half to tell a group's keys apart.
+    #[inline]
+    pub fn group(self) -> usize {
+        (((self.hash >> 32) * KEY_GROUPS as u64) >> 32) as usize
+    }
+
+    #[inline]
+    pub fn tag(self) -> u32 {
+        self.hash as u32
+    }
+}
+
+/// The key of each tuple of a batch, as bytes.
+pub(crate) struct Keys {
+    offsets: ScalarBuffer<u32>,
+    data: Buffer,
+}
+
+impl Keys {
+    pub fn new(batch: &Batch, columns: &[usize]) -> Self {
+        let first = &batch.columns()[columns[0]];
+        let is_lone_string = columns.len() == 1 && first.kind() == Kind::String;
+        if let (true, None, Values::Variable { offsets, data }) = (is_lone_string, first.nulls(), first.values()) {
+            return Self { offsets: offsets.clone(), data: data.clone() };
+        }
+        let (mut offsets, mut data) = (Vec::with_capacity(batch.rows() + 1), Vec::with_capacity(batch.rows() * 9));
+        offsets.push(0);
+        for row in 0..batch.rows() {
+            for column in columns {
+                match (is_lone_string, batch.columns()[*column].get(row)) {
+                    (true, Value::String(text)) => data.extend_from_slice(text.as_bytes()),
+                    (true, _) => data.push(NULL_STRING),
+                    (false, value) => encode(value, &mut data),
+                }
+            }
+            offsets.push(u32::try_from(data.len()).expect("a batch's keys take under 4 GiB"));
+        }
+        Self { offsets: offsets.into(), data: data.into() }
+    }
+
+    pub fn bytes(&self, row: usize) -> &[u8] {
+        &self.data[self.offsets[row] as usize..self.offsets[row + 1] as usize]
+    }
+
+    #[inline]
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Key> {
+        /// For each length, the bits of a cell that hold the key.
+        static MASKS: [u128; INLINE_BYTES + 1] = {
+            let (mut masks, mut length) = ([0; INLINE_BYTES + 1], 0);
+            while length <= INLINE_BYTES {
+                masks[length] = (1 << (8 * length)) - 1;
+                length += 1;
+            }
+            masks
+        };
+        let data: &[u8] = &self.data;
+        self.offsets.windows(2).map(move |place| {
+            let (start, length) = (place[0] as usize, (place[1] - place[0]) as usize);
+            match (data[start..].first_chunk(), MASKS.get(length)) {
+                (Some(stretch), Some(mask)) => {
+                    Key::of_cell(u128::from_le_bytes(*stretch) & mask | (length as u128) << 120)
+                }
+                _ => Key::of_bytes(&data[start..start + length]),
+            }
+        })
+    }
+}
+
+/// A flag for null, then eight bytes, or a length and that many.
+#[inline]
+fn encode(value: Value<'_>, out: &mut Vec<u8>) {
+    let mut with_length = |bytes: &[u8]| {
+        out.push(1);
+        out.extend_from_slice(&(bytes.len() as u32).to_le_bytes());
+        out.extend_from_slice(bytes);
+    };
+    let word = match value {
+        Value::String(text) | Value::Json(text) => return with_length(text.as_bytes()),
+        Value::Bytes(bytes) => return with_length(bytes),
+        Value::Null => return out.push(0),
+        Value::Bool(flag) => flag.into(),
+        Value::Int(int) | Value::Time(int) => int.cast_unsigned(),
+        // Every NaN is one key, and so are 0.0 and -0.0.
+        Value::Float(float) if float.is_nan() => 0x7ff8 << 48,
+        Value::Float(float) => (float + 0.0).to_bits(),
+    };
+    out.push(1);
+    out.extend_from_slice(&word.to_le_bytes());
+}

@@ -1,0 +1,31 @@
+//! Runs a checked plan: batches, groupings, state, executors and barriers.
+//!
+//! Each executor is an async task with a mailbox. Decisions live in types that do no I/O
+//! (`Inbox`, `Coordinator`, `Sizer`, `Pacer`), and thin loops drive them.
+
+mod backoff;
+mod batch;
+mod bolt;
+mod component;
+mod coordinator;
+mod executor;
+mod failure;
+mod grouping;
+mod key;
+mod mailbox;
+mod outbox;
+mod sizer;
+mod spout;
+mod state;
+mod stats;
+mod topology;
+
+pub use batch::{Batch, BatchBuilder, Column, ColumnBuilder, Value, Values};
+pub use component::{
+    Bolt, BoltFactory, Call, Cause, Code, Console, Emitted, Fault, KeyedChanges, KeyedState, Level, Progress, Read,
+    RowFailure, Spout, SpoutFactory, Step, TaskContext, Unparsed,
+};
+pub use failure::RunError;
+pub use mailbox::Waker;
+pub use stats::{Counts, Stats};
+pub use topology::{Options, Outcome, Stopper, Topology};

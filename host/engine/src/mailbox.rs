@@ -1,0 +1,95 @@
+//! What executors send one another. Mailboxes have no bound of their own: credit bounds the tuples
+//! in them, and one barrier is in flight at a time.
+
+use std::future::poll_fn;
+use std::task::Poll;
+use std::time::Instant;
+
+use tokio::sync::mpsc;
+
+use crate::batch::Batch;
+
+/// What follows a barrier.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Barrier {
+    /// Another epoch.
+    Epoch,
+    /// Nothing, since the input has ended.
+    End,
+    /// Nothing, since the user asked to stop.
+    Stop,
+}
+
+pub(crate) enum Message {
+    /// Tuples for the task in this slot of the executor.
+    Tuples { inlet: usize, slot: usize, batch: Batch },
+    /// From the executor behind this inlet, or to a spout from the coordinator.
+    Barrier { inlet: usize, barrier: Barrier },
+    /// The receiver on this link has room for more bytes.
+    Credit { link: usize, bytes: i64 },
+    /// A split for the spout task in this slot.
+    Assign { slot: usize, split: String },
+    /// The latest barrier has passed every executor.
+    Committed,
+    /// A waiting spout has something to read.
+    Wake,
+}
+
+#[derive(Clone)]
+pub(crate) struct Address(mpsc::UnboundedSender<Message>);
+
+impl Address {
+    /// An executor that is gone has finished or failed, and the topology learns that from itself.
+    pub fn send(&self, message: Message) {
+        let _ = self.0.send(message);
+    }
+}
+
+pub(crate) struct Mailbox {
+    receiver: mpsc::UnboundedReceiver<Message>,
+    /// Also keeps the channel open.
+    pub address: Address,
+}
+
+impl Mailbox {
+    pub fn new() -> Self {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        Self { receiver, address: Address(sender) }
+    }
+
+    pub fn try_take(&mut self) -> Option<Message> {
+        self.receiver.try_recv().ok()
+    }
+
+    /// The next message, or `None` at the deadline.
+    pub async fn take(&mut self, deadline: Option<Instant>) -> Option<Message> {
+        match deadline {
+            Some(deadline) => tokio::time::timeout_at(deadline.into(), self.receiver.recv()).await.ok()?,
+            None => self.receiver.recv().await,
+        }
+    }
+}
+
+/// Tells a spout's executor, from any thread, that a waiting split can be read again.
+#[derive(Clone)]
+pub struct Waker(pub(crate) Address);
+
+impl Waker {
+    /// Has the executor call the spout again.
+    pub fn wake(&self) {
+        self.0.send(Message::Wake);
+    }
+}
+
+/// Lets the other executors on this thread run. Tokio's own `yield_now` would also poll for I/O.
+pub(crate) async fn take_turns() {
+    let mut has_yielded = false;
+    poll_fn(|context| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}

@@ -1,0 +1,184 @@
+//! An executor's way out: routes its tasks' tuples, and counts the credit that they use.
+
+use std::collections::VecDeque;
+
+use gale_spec::Grouping;
+
+use crate::batch::{Batch, Column};
+use crate::component::Emitted;
+use crate::grouping::Router;
+use crate::mailbox::{Address, Barrier, Message};
+
+/// What a batch costs beyond its values, so that credit bounds tiny and empty ones too.
+const BATCH_OVERHEAD_BYTES: usize = 256;
+/// Kept fields multiply: a long line may be copied onto each of its words. So much is copied at a time.
+const KEPT_BYTES_AT_ONCE: usize = 1 << 19;
+
+/// The credit that a link starts with: enough for one batch, so that a slow receiver is not flooded.
+pub(crate) const FIRST_CREDIT: i64 = 1;
+
+/// The credit that a batch uses.
+pub(crate) fn cost(batch: &Batch) -> i64 {
+    (batch.bytes() + batch.rows() + BATCH_OVERHEAD_BYTES) as i64
+}
+
+/// To one executor, for one of its inputs.
+struct Link {
+    address: Address,
+    inlet: usize,
+    credit: i64,
+}
+
+/// To one input of a bolt.
+struct Route {
+    stream: usize,
+    /// A link for each of the bolt's executors.
+    links: std::ops::Range<usize>,
+    /// One for each task of this executor.
+    routers: Vec<Router>,
+}
+
+/// Tuples that a task emitted and that are still to be sent.
+pub(crate) struct Outgoing {
+    pub slot: usize,
+    pub stream: usize,
+    pub emitted: Emitted,
+    /// The kept fields of the input that the causes point into.
+    pub kept: Batch,
+}
+
+#[derive(Default)]
+pub(crate) struct Outbox {
+    links: Vec<Link>,
+    routes: Vec<Route>,
+    links_without_credit: usize,
+    unsent: VecDeque<Outgoing>,
+}
+
+impl Outbox {
+    /// The index that the next link will have.
+    pub fn link_count(&self) -> usize {
+        self.links.len()
+    }
+
+    /// Adds a reader of `stream`. `senders` are this executor's tasks, and `receivers` has the
+    /// address and inlet of each of the reader's executors.
+    pub fn add_route(
+        &mut self,
+        stream: usize,
+        grouping: &Grouping,
+        senders: impl Iterator<Item = usize>,
+        tasks: usize,
+        receivers: Vec<(Address, usize)>,
+    ) {
+        let first = self.links.len();
+        self.links.extend(receivers.into_iter().map(|(address, inlet)| Link { address, inlet, credit: FIRST_CREDIT }));
+        let routers = senders.map(|sender| Router::new(grouping, sender, tasks)).collect();
+        self.routes.push(Route { stream, links: first..self.links.len(), routers });
+    }
+
+    pub fn is_read(&self, stream: usize) -> bool {
+        self.routes.iter().any(|route| route.stream == stream)
+    }
+
+    pub fn has_credit(&self) -> bool {
+        self.links_without_credit == 0
+    }
+
+    pub fn add_credit(&mut self, link: usize, bytes: i64) {
+        let credit = &mut self.links[link].credit;
+        self.links_without_credit -= usize::from(*credit <= 0 && *credit + bytes > 0);
+        *credit += bytes;
+    }
+
+    /// Queues tuples, or drops them if nobody reads their stream.
+    pub fn push(&mut self, outgoing: Outgoing) {
+        if outgoing.emitted.tuples.rows() > 0 && self.is_read(outgoing.stream) {
+            self.unsent.push_back(outgoing);
+        }
+    }
+
+    pub fn has_unsent(&self) -> bool {
+        !self.unsent.is_empty()
+    }
+
+    /// Sends what is queued, for as long as there is credit.
+    pub fn send(&mut self) {
+        while self.has_credit() && self.has_unsent() {
+            self.send_some();
+        }
+    }
+
+    /// Sends all that is queued, which for a spout is the output of one call.
+    pub fn send_all(&mut self) {
+        while self.has_unsent() {
+            self.send_some();
+        }
+    }
+
+    fn send_some(&mut self) {
+        if let Some(mut outgoing) = self.unsent.pop_front() {
+            let (batch, targets) = (outgoing.take_some(), outgoing.emitted.targets.clone());
+            for route in self.routes.iter_mut().filter(|route| route.stream == outgoing.stream) {
+                let links = &mut self.links[route.links.clone()];
+                let named = &targets[..targets.len().min(batch.rows())];
+                route.routers[outgoing.slot].route(&batch, named, |task, batch| {
+                    let slot = task / links.len();
+                    let link = &mut links[task % links.len()];
+                    self.links_without_credit += usize::from(link.credit > 0 && link.credit <= cost(&batch));
+                    link.credit -= cost(&batch);
+                    link.address.send(Message::Tuples { inlet: link.inlet, slot, batch });
+                });
+            }
+            if outgoing.skip(batch.rows()) {
+                self.unsent.push_front(outgoing);
+            }
+        }
+    }
+
+    pub fn send_barrier(&self, barrier: Barrier) {
+        assert!(!self.has_unsent(), "a barrier overtakes no tuple");
+        self.links.iter().for_each(|link| link.address.send(Message::Barrier { inlet: link.inlet, barrier }));
+    }
+}
+
+impl Outgoing {
+    /// Tuples with nothing kept.
+    pub fn plain(slot: usize, stream: usize, emitted: Emitted) -> Self {
+        Self { slot, stream, emitted, kept: Batch::default() }
+    }
+
+    /// The first tuples, with their kept fields.
+    fn take_some(&self) -> Batch {
+        let (Emitted { tuples, causes, .. }, kept) = (&self.emitted, self.kept.columns());
+        if kept.is_empty() {
+            return tuples.clone();
+        }
+        let mut bytes = 0;
+        let fitting = causes.iter().position(|cause| {
+            bytes += kept.iter().map(|column| column.bytes_at(*cause as usize)).sum::<usize>();
+            bytes > KEPT_BYTES_AT_ONCE
+        });
+        let rows = fitting.map_or(tuples.rows(), |last| last + 1);
+        let copy = |column: &Column| {
+            if causes.is_empty() { Column::null(column.kind(), rows) } else { column.gather(&causes[..rows]) }
+        };
+        Batch::new(
+            rows,
+            tuples.columns().iter().map(|column| column.slice(0, rows)).chain(kept.iter().map(copy)).collect(),
+        )
+    }
+
+    /// Leaves out the first `rows` tuples, and says whether there are more.
+    fn skip(&mut self, rows: usize) -> bool {
+        let Emitted { tuples, causes, targets } = &mut self.emitted;
+        let left = tuples.rows() - rows;
+        if left > 0 {
+            *tuples = tuples.slice(rows, left);
+            for numbers in [causes, targets].into_iter().filter(|numbers| !numbers.is_empty()) {
+                *numbers = numbers.slice(rows, left);
+            }
+        }
+        left > 0
+    }
+}

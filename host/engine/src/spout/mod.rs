@@ -1,0 +1,236 @@
+//! A spout's executor: reads its tasks' splits in turn, and puts barriers between the reads.
+
+mod pacer;
+mod task;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use crate::backoff::Backoff;
+use crate::batch::Batch;
+use crate::component::{Progress, Read, Unparsed};
+use crate::coordinator::Report;
+use crate::executor::Executor;
+use crate::failure::{self, Failure, Halt, Subject};
+use crate::mailbox::{Barrier, Message, take_turns};
+use crate::outbox::Outgoing;
+pub(crate) use pacer::Pacer;
+pub(crate) use task::SpoutTask;
+
+struct Split {
+    slot: usize,
+    name: Arc<str>,
+    position: Option<Batch>,
+    /// When to read it next; `None` while it waits to be woken.
+    due: Option<Instant>,
+    quiet: Backoff,
+    has_caught_up: bool,
+}
+
+/// The latest position of each split that has moved, by its task's slot and its name.
+type Moved = BTreeMap<(usize, Arc<str>), Batch>;
+
+pub(crate) struct SpoutExecutor {
+    base: Executor,
+    tasks: Vec<SpoutTask>,
+    pacer: Option<Arc<Mutex<Pacer>>>,
+    splits: VecDeque<Split>,
+    /// How many splits, from the first, take turns.
+    splits_at_once: usize,
+    /// When to ask for the splits, if this executor has task 0 and they are to be asked for.
+    listing_due: Option<Instant>,
+    moved: Moved,
+    moved_before_barrier: Moved,
+    barrier: Barrier,
+}
+
+impl SpoutExecutor {
+    pub fn new(base: Executor, tasks: Vec<SpoutTask>, pacer: Option<Arc<Mutex<Pacer>>>, in_order: bool) -> Self {
+        Self {
+            listing_due: (tasks[0].context.index == 0).then(Instant::now),
+            base,
+            tasks,
+            pacer,
+            splits: VecDeque::new(),
+            splits_at_once: if in_order { 1 } else { usize::MAX },
+            moved: Moved::new(),
+            moved_before_barrier: Moved::new(),
+            barrier: Barrier::Epoch,
+        }
+    }
+
+    pub async fn run(mut self) -> Result<(), Halt> {
+        loop {
+            let message = match self.base.mailbox.try_take() {
+                Some(message) => Some(message),
+                None => self.work().await?,
+            };
+            match message {
+                Some(Message::Credit { link, bytes }) => self.base.outbox.add_credit(link, bytes),
+                Some(Message::Assign { slot, split }) => self.add_split(slot, split),
+                Some(Message::Barrier { barrier, .. }) => self.pass(barrier).await?,
+                Some(Message::Committed) => {
+                    self.tell_committed().await?;
+                    if self.barrier != Barrier::Epoch {
+                        return Ok(());
+                    }
+                }
+                Some(Message::Wake) => {
+                    let now = Instant::now();
+                    self.splits.iter_mut().take(self.splits_at_once).for_each(|split| _ = split.due.get_or_insert(now));
+                }
+                Some(Message::Tuples { .. }) | None => {}
+            }
+        }
+    }
+
+    /// Does what is due, or else waits for that or for a message.
+    async fn work(&mut self) -> Result<Option<Message>, Halt> {
+        if self.barrier != Barrier::Epoch {
+            return Ok(self.base.mailbox.take(None).await);
+        }
+        let now = Instant::now();
+        if self.listing_due.is_some_and(|due| due <= now) {
+            self.list_splits().await?;
+        }
+        if !self.base.outbox.has_credit() {
+            return Ok(Some(self.base.wait_for_credit().await));
+        }
+        let dues = || self.splits.iter().take(self.splits_at_once).map(|split| split.due);
+        let wake_at = match dues().position(|due| due.is_some_and(|due| due <= now)) {
+            None => dues().flatten().min(),
+            Some(place) => {
+                let most = self.base.sizer.rows();
+                match self.pacer().map_or(Ok(most), |mut pacer| pacer.reserve(now, most)) {
+                    Err(due) => Some(due),
+                    Ok(limit) => {
+                        self.read(place, limit).await?;
+                        take_turns().await;
+                        return Ok(None);
+                    }
+                }
+            }
+        };
+        Ok(self.base.mailbox.take(wake_at.into_iter().chain(self.listing_due).min()).await)
+    }
+
+    fn pacer(&self) -> Option<MutexGuard<'_, Pacer>> {
+        self.pacer.as_ref().map(|pacer| pacer.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    async fn list_splits(&mut self) -> Result<(), Halt> {
+        self.listing_due = match self.tasks[0].splits(&self.base.counters).await? {
+            Ok(splits) => {
+                self.base.report(Report::Listed { spout: self.base.id, splits });
+                None
+            }
+            Err(pause) => Some(Instant::now() + pause),
+        };
+        Ok(())
+    }
+
+    fn add_split(&mut self, slot: usize, name: String) {
+        let quiet = Backoff::new(Duration::from_millis(1), Duration::from_millis(100));
+        self.splits.push_back(Split {
+            slot,
+            name: name.into(),
+            position: None,
+            due: Some(Instant::now()),
+            quiet,
+            has_caught_up: false,
+        });
+    }
+
+    async fn read(&mut self, place: usize, limit: usize) -> Result<(), Halt> {
+        let started = Instant::now();
+        let mut split = self.splits.remove(place).expect("the split was just found there");
+        let attempt =
+            self.tasks[split.slot].next(&split.name, split.position.as_ref(), limit, &self.base.counters).await?;
+        let (mut tuples, mut has_ended) = (0, false);
+        match attempt {
+            Err(pause) => split.due = Some(started + pause),
+            Ok(mut read) => {
+                if let Some(position) = read.position.take() {
+                    self.moved.insert((split.slot, split.name.clone()), position.clone());
+                    split.position = Some(position);
+                }
+                let progress = read.progress;
+                tuples = self.emit(split.slot, read, started)?;
+                has_ended = self.note_progress(&mut split, progress, tuples);
+            }
+        }
+        if let Some(mut pacer) = self.pacer() {
+            pacer.settle(limit, tuples);
+        }
+        if !has_ended {
+            self.splits.insert(self.splits.len().min(self.splits_at_once - 1), split);
+        }
+        self.base.counters.add_busy(started.elapsed());
+        Ok(())
+    }
+
+    /// Sends what was read, and returns how many tuples that is.
+    fn emit(&mut self, slot: usize, read: Read, started: Instant) -> Result<usize, Halt> {
+        let Executor { plan, id, outbox, counters, sizer, .. } = &mut self.base;
+        let rows: usize = read.streams.iter().map(|emitted| emitted.tuples.rows()).sum();
+        let bytes = read.streams.iter().map(|emitted| emitted.tuples.bytes()).sum();
+        sizer.record(rows + read.unparsed.len(), bytes, started.elapsed());
+        counters.emitted.fetch_add(rows as u64, Relaxed);
+        for (stream, emitted) in read.streams.into_iter().enumerate() {
+            outbox.push(Outgoing::plain(slot, stream, emitted));
+        }
+        let describe = |Unparsed { raw, origin, cause }| Failure { subject: Subject::Unparsed { raw, origin }, cause };
+        failure::report(
+            read.unparsed.into_iter().map(describe).collect(),
+            &plan[*id],
+            &self.tasks[slot].context,
+            counters,
+            outbox,
+        )?;
+        outbox.send_all();
+        Ok(rows)
+    }
+
+    /// Sets when the split is read next, and says whether it has ended instead.
+    fn note_progress(&mut self, split: &mut Split, progress: Progress, tuples: usize) -> bool {
+        let (spout, task) = (self.base.id, self.tasks[split.slot].context.index);
+        if tuples > 0 {
+            split.quiet.reset();
+        }
+        if matches!(progress, Progress::CaughtUp | Progress::Ended)
+            && !std::mem::replace(&mut split.has_caught_up, true)
+        {
+            self.base.report(Report::CaughtUp { spout });
+        }
+        match progress {
+            Progress::More => {}
+            Progress::Waiting => split.due = None,
+            Progress::CaughtUp => split.due = Some(Instant::now() + split.quiet.next()),
+            Progress::Ended => self.base.report(Report::Ended { spout, task }),
+        }
+        progress == Progress::Ended
+    }
+
+    async fn pass(&mut self, barrier: Barrier) -> Result<(), Halt> {
+        self.barrier = barrier;
+        self.moved_before_barrier.append(&mut self.moved);
+        self.base.outbox.send_barrier(barrier);
+        // Before the report, so that the topology cannot end while new splits are on their way.
+        if barrier == Barrier::Epoch && self.tasks[0].context.index == 0 {
+            self.list_splits().await?;
+        }
+        self.base.report(Report::Passed);
+        Ok(())
+    }
+
+    async fn tell_committed(&mut self) -> Result<(), Halt> {
+        for ((slot, split), position) in std::mem::take(&mut self.moved_before_barrier) {
+            while let Err(pause) = self.tasks[slot].committed(&split, &position, &self.base.counters).await? {
+                tokio::time::sleep(pause).await;
+            }
+        }
+        Ok(())
+    }
+}

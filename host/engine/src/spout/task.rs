@@ -1,0 +1,80 @@
+//! One task of a spout: an instance that is replaced when it crashes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::backoff::Outage;
+use crate::batch::Batch;
+use crate::component::{Fault, Read, Spout, SpoutFactory, TaskContext};
+use crate::failure::Halt;
+use crate::stats::Counters;
+
+/// A call's result, or how long to wait before making it again.
+pub(super) type Attempt<T> = Result<Result<T, Duration>, Halt>;
+
+pub(crate) struct SpoutTask {
+    pub(super) context: TaskContext,
+    factory: Arc<dyn SpoutFactory>,
+    /// `None` from a crash until the next call.
+    instance: Option<Box<dyn Spout>>,
+    /// The last call crashed, so the next is as small as can be, and a second crash is final.
+    has_crashed: bool,
+    outage: Outage,
+}
+
+impl SpoutTask {
+    pub async fn open(context: TaskContext, factory: Arc<dyn SpoutFactory>) -> Result<Self, Fault> {
+        let mut task = Self { context, factory, instance: None, has_crashed: false, outage: Outage::new() };
+        match task.instance().await {
+            // The first call opens it again, and waits for as long as that takes.
+            Ok(_) | Err(Fault::Unavailable(_)) => Ok(task),
+            Err(fault) => Err(fault),
+        }
+    }
+
+    async fn instance(&mut self) -> Result<&mut Box<dyn Spout>, Fault> {
+        let instance = match self.instance.take() {
+            Some(instance) => instance,
+            None => self.factory.open(&self.context).await?,
+        };
+        Ok(self.instance.insert(instance))
+    }
+
+    pub(super) async fn splits(&mut self, counters: &Counters) -> Attempt<Vec<String>> {
+        let result = async { self.instance().await?.splits().await }.await;
+        self.settle(result, counters)
+    }
+
+    pub(super) async fn next(
+        &mut self,
+        split: &str,
+        position: Option<&Batch>,
+        limit: usize,
+        counters: &Counters,
+    ) -> Attempt<Read> {
+        let limit = if self.has_crashed { 1 } else { limit };
+        let result = async { self.instance().await?.next(split, position, limit).await }.await;
+        self.settle(result, counters)
+    }
+
+    pub(super) async fn committed(&mut self, split: &str, position: &Batch, counters: &Counters) -> Attempt<()> {
+        let result = async { self.instance().await?.committed(split, position).await }.await;
+        self.settle(result, counters)
+    }
+
+    fn settle<T>(&mut self, result: Result<T, Fault>, counters: &Counters) -> Attempt<T> {
+        match result {
+            Ok(value) => {
+                self.has_crashed = false;
+                self.outage.is_over(&self.context, counters);
+                Ok(Ok(value))
+            }
+            Err(Fault::Unavailable(cause)) => Ok(Err(self.outage.goes_on(cause, &self.context, counters))),
+            Err(Fault::Crashed { .. }) if !self.has_crashed => {
+                (self.instance, self.has_crashed) = (None, true);
+                Ok(Err(Duration::ZERO))
+            }
+            Err(fault) => Err(Halt::of(fault, &self.context)),
+        }
+    }
+}

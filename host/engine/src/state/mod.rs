@@ -1,0 +1,124 @@
+//! A task's keyed state: a row of typed fields for each key.
+
+mod arena;
+mod index;
+mod rows;
+#[cfg(test)]
+mod tests;
+
+use gale_spec::Field;
+
+use crate::batch::Batch;
+use crate::component::{KeyedChanges, KeyedState};
+use crate::key::{Key, Keys};
+use index::Index;
+use rows::Rows;
+
+/// A call gets no more state than this, unless one key alone has more.
+const CALL_STATE_BYTES: usize = 1 << 20;
+/// With fewer keys, the table is in the processor's cache anyway.
+const PREFETCH_FROM_KEYS: usize = 1 << 15;
+const PREFETCH_DISTANCE: usize = 16;
+
+pub(crate) struct Table {
+    index: Index,
+    rows: Rows,
+    /// The row of each distinct key of the call in progress.
+    fetched: Vec<u32>,
+    /// Those of `fetched` that were made for the call, and stay only if it writes them.
+    made: Vec<u32>,
+}
+
+impl Table {
+    pub fn new(fields: &[Field]) -> Self {
+        Self { index: Index::new(), rows: Rows::new(fields), fetched: Vec::new(), made: Vec::new() }
+    }
+
+    /// How many keys have a row, between calls.
+    pub fn len(&self) -> usize {
+        self.index.len()
+    }
+
+    /// The state for a call on `batch`. If it is large, it covers only the first tuples. Each
+    /// fetch must be followed by a [`Self::store`].
+    pub fn fetch(&mut self, batch: &Batch, key_columns: &[usize]) -> KeyedState {
+        let mut keys = self.find_rows(&Keys::new(batch, key_columns));
+        let fitting = self.rows.count_within(&self.fetched, CALL_STATE_BYTES);
+        if fitting < self.fetched.len() {
+            self.fetched.truncate(fitting);
+            keys.truncate(keys.iter().take_while(|key| (**key as usize) < fitting).count());
+        }
+        let known = self.fetched.iter().map(|row| self.rows.is_live(*row).into()).collect();
+        KeyedState { keys, known, rows: self.rows.read(&self.fetched) }
+    }
+
+    /// Fills `fetched`, and returns each tuple's place in it.
+    fn find_rows(&mut self, bytes: &Keys) -> Vec<u32> {
+        let keys: Vec<Key> = bytes.iter().collect();
+        let Self { index, rows, fetched, made } = self;
+        index.reserve(keys.len());
+        fetched.clear();
+        fetched.resize(keys.len(), 0);
+        let (is_large, mut distinct) = (index.len() >= PREFETCH_FROM_KEYS, 0);
+        let mut places = vec![0; keys.len()];
+        for (tuple, (key, place)) in keys.iter().zip(&mut places).enumerate() {
+            if is_large && let Some(later) = keys.get(tuple + 2 * PREFETCH_DISTANCE) {
+                index.prefetch(later.tag());
+                if let Ok(row) = index.find(keys[tuple + PREFETCH_DISTANCE].tag(), |_| true) {
+                    rows.prefetch(row);
+                }
+            }
+            let row =
+                index.find(key.tag(), |row| rows.has_key(row, *key, || bytes.bytes(tuple))).unwrap_or_else(|vacancy| {
+                    let row = rows.add(*key, || bytes.bytes(tuple));
+                    index.fill(vacancy, key.tag(), row);
+                    made.push(row);
+                    row
+                });
+            // A row's place is left over from an earlier call unless `fetched` points back at it.
+            // Whether it is cannot be predicted, so nothing here branches on it.
+            let noted = rows.place(row).min(distinct);
+            fetched[distinct] = row;
+            let found = std::hint::select_unpredictable(fetched[noted] == row, noted, distinct);
+            rows.set_place(row, found);
+            distinct += usize::from(found == distinct);
+            *place = found as u32;
+        }
+        fetched.truncate(distinct);
+        places
+    }
+
+    /// Ends the call. Changes name keys by their place in what was fetched.
+    pub fn store(&mut self, changes: &KeyedChanges) {
+        let written: Vec<u32> = changes.written.iter().map(|key| self.fetched[*key as usize]).collect();
+        self.rows.write(&written, &changes.rows);
+        for key in changes.deleted.iter() {
+            let row = self.fetched[*key as usize];
+            if self.rows.is_live(row) {
+                self.rows.set_dead(row);
+                self.made.push(row);
+            }
+        }
+        for row in self.made.drain(..) {
+            if !self.rows.is_live(row) && self.index.remove(self.rows.key(row).tag(), row) {
+                self.rows.remove(row);
+            }
+        }
+        self.rows.compact_if_wasteful();
+    }
+}
+
+#[inline]
+fn prefetch<T>(item: &T) {
+    // SAFETY: a prefetch is only a hint, and this one is for memory that is borrowed.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(std::ptr::from_ref(item).cast());
+    }
+    // SAFETY: as above.
+    #[cfg(target_arch = "aarch64")]
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{0}]", in(reg) item, options(nostack, readonly, preserves_flags));
+    }
+    let _ = item;
+}

@@ -1,0 +1,212 @@
+//! The rows of a table. Each is a run of words, so that a key and its state share a cache line:
+//! two for the key, then flags, then one for each field.
+
+use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer};
+use gale_spec::{Field, Kind};
+
+use super::arena::Arena;
+use crate::batch::{Batch, Column, Values};
+use crate::key::{Key, LONG};
+
+const FLAGS: usize = 2;
+/// The lowest flag bits hold the row's place among the keys of the latest call that fetched it.
+const PLACE: u64 = (1 << 20) - 1;
+/// The row has been written, as opposed to made for a call that may not write it.
+const LIVE: u64 = 1 << 20;
+/// From this bit on, one for each field that is not null.
+const FIRST_FIELD_BIT: usize = 24;
+/// The second word of a long key, whose first is its handle in the arena.
+const LONG_KEY: u64 = (LONG >> 64) as u64;
+
+#[derive(Clone, Copy)]
+struct Cell {
+    kind: Kind,
+    word: usize,
+    flag_word: usize,
+    flag: u64,
+}
+
+pub(super) struct Rows {
+    words: Vec<u64>,
+    stride: usize,
+    cells: Vec<Cell>,
+    arena: Arena,
+    free: Vec<u32>,
+}
+
+impl Rows {
+    pub fn new(fields: &[Field]) -> Self {
+        let first_value = FLAGS + (FIRST_FIELD_BIT + fields.len()).div_ceil(64);
+        let cell = |(index, field): (usize, &Field)| {
+            let bit = FIRST_FIELD_BIT + index;
+            Cell { kind: field.kind, word: first_value + index, flag_word: FLAGS + bit / 64, flag: 1 << (bit % 64) }
+        };
+        let cells = fields.iter().enumerate().map(cell).collect();
+        Self { words: Vec::new(), stride: first_value + fields.len(), cells, arena: Arena::default(), free: Vec::new() }
+    }
+
+    #[inline]
+    fn at(&self, row: u32) -> usize {
+        row as usize * self.stride
+    }
+
+    #[inline]
+    pub fn prefetch(&self, row: u32) {
+        super::prefetch(&self.words[self.at(row)]);
+        super::prefetch(&self.words[self.at(row) + self.stride - 1]);
+    }
+
+    #[inline]
+    fn key_words(&self, row: u32) -> [u64; 2] {
+        *self.words[self.at(row)..].first_chunk().expect("a row starts with its key")
+    }
+
+    #[inline]
+    pub fn has_key<'a>(&self, row: u32, key: Key, bytes: impl FnOnce() -> &'a [u8]) -> bool {
+        match self.key_words(row) {
+            [handle, LONG_KEY] => key.cell == LONG && self.arena.get(handle) == bytes(),
+            [low, high] => low == key.cell as u64 && high == (key.cell >> 64) as u64,
+        }
+    }
+
+    pub fn key(&self, row: u32) -> Key {
+        match self.key_words(row) {
+            [handle, LONG_KEY] => Key::of_bytes(self.arena.get(handle)),
+            [low, high] => Key::of_cell(u128::from(low) | u128::from(high) << 64),
+        }
+    }
+
+    /// A new row, all null and not live.
+    pub fn add<'a>(&mut self, key: Key, bytes: impl FnOnce() -> &'a [u8]) -> u32 {
+        let row = self.free.pop().unwrap_or_else(|| {
+            self.words.resize(self.words.len() + self.stride, 0);
+            u32::try_from(self.words.len() / self.stride).expect("a task has under 4 billion keys") - 1
+        });
+        let at = self.at(row);
+        self.words[at] = if key.cell == LONG { self.arena.add(bytes()) } else { key.cell as u64 };
+        self.words[at + 1] = (key.cell >> 64) as u64;
+        row
+    }
+
+    pub fn remove(&mut self, row: u32) {
+        let at = self.at(row);
+        let words = &mut self.words[at..at + self.stride];
+        for_each_handle(words, &self.cells, |handle| self.arena.free(*handle));
+        words.fill(0);
+        self.free.push(row);
+    }
+
+    #[inline]
+    pub fn place(&self, row: u32) -> usize {
+        (self.words[self.at(row) + FLAGS] & PLACE) as usize
+    }
+
+    #[inline]
+    pub fn set_place(&mut self, row: u32, place: usize) {
+        let at = self.at(row) + FLAGS;
+        self.words[at] = self.words[at] & !PLACE | place as u64;
+    }
+
+    #[inline]
+    pub fn is_live(&self, row: u32) -> bool {
+        self.words[self.at(row) + FLAGS] & LIVE != 0
+    }
+
+    pub fn set_dead(&mut self, row: u32) {
+        let at = self.at(row) + FLAGS;
+        self.words[at] &= !LIVE;
+    }
+
+    #[inline]
+    fn is_set(&self, row: u32, cell: Cell) -> bool {
+        self.words[self.at(row) + cell.flag_word] & cell.flag != 0
+    }
+
+    fn variable(&self, row: u32, cell: Cell) -> &[u8] {
+        if self.is_set(row, cell) { self.arena.get(self.words[self.at(row) + cell.word]) } else { &[] }
+    }
+
+    /// How many of `rows`, from the first, it takes to pass `bytes` of variable values.
+    pub fn count_within(&self, rows: &[u32], bytes: usize) -> usize {
+        let cells: Vec<Cell> = self.cells.iter().copied().filter(|cell| cell.kind.is_variable()).collect();
+        if cells.is_empty() {
+            return rows.len();
+        }
+        let mut total = 0;
+        let last = rows.iter().position(|row| {
+            total += cells.iter().map(|cell| self.variable(*row, *cell).len()).sum::<usize>();
+            total > bytes
+        });
+        last.map_or(rows.len(), |last| last + 1)
+    }
+
+    pub fn read(&self, rows: &[u32]) -> Batch {
+        Batch::new(rows.len(), self.cells.iter().map(|cell| self.read_column(rows, *cell)).collect())
+    }
+
+    fn read_column(&self, rows: &[u32], cell: Cell) -> Column {
+        let nulls =
+            Some(NullBuffer::new(BooleanBuffer::collect_bool(rows.len(), |place| self.is_set(rows[place], cell))));
+        let values = if cell.kind.is_variable() {
+            let (mut offsets, mut data) = (vec![0], Vec::new());
+            for row in rows {
+                data.extend_from_slice(self.variable(*row, cell));
+                offsets.push(u32::try_from(data.len()).expect("a column holds under 4 GiB"));
+            }
+            Values::Variable { offsets: offsets.into(), data: Buffer::from_vec(data) }
+        } else {
+            Values::Fixed(rows.iter().map(|row| self.words[self.at(*row) + cell.word]).collect())
+        };
+        // SAFETY: `write` took each value whole from a column of this kind.
+        unsafe { Column::unchecked(cell.kind, values, nulls) }
+    }
+
+    pub fn write(&mut self, rows: &[u32], values: &Batch) {
+        let stride = self.stride;
+        for row in rows {
+            self.words[*row as usize * stride + FLAGS] |= LIVE;
+        }
+        for (cell, column) in self.cells.iter().zip(values.columns()) {
+            assert_eq!(cell.kind, column.kind(), "state is written with its described kinds");
+            for (place, row) in rows.iter().enumerate() {
+                let words = &mut self.words[*row as usize * stride..][..stride];
+                let (was_set, is_set) = (words[cell.flag_word] & cell.flag != 0, !column.is_null(place));
+                words[cell.flag_word] = words[cell.flag_word] & !cell.flag | if is_set { cell.flag } else { 0 };
+                let word = &mut words[cell.word];
+                match column.values() {
+                    Values::Fixed(fixed) => *word = fixed[place],
+                    Values::Variable { offsets, data } => {
+                        let value = &data[offsets[place] as usize..offsets[place + 1] as usize];
+                        match (was_set, is_set) {
+                            (true, true) => *word = self.arena.replace(*word, value),
+                            (false, true) => *word = self.arena.add(value),
+                            (true, false) => self.arena.free(*word),
+                            (false, false) => {}
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    pub fn compact_if_wasteful(&mut self) {
+        if self.arena.is_wasteful(self.words.len() * 8) {
+            let old = std::mem::take(&mut self.arena);
+            for words in self.words.chunks_mut(self.stride) {
+                for_each_handle(words, &self.cells, |handle| *handle = self.arena.add(old.get(*handle)));
+            }
+        }
+    }
+}
+
+/// Visits each word of a row that points into the arena.
+fn for_each_handle(words: &mut [u64], cells: &[Cell], mut visit: impl FnMut(&mut u64)) {
+    if words[1] == LONG_KEY {
+        visit(&mut words[0]);
+    }
+    for cell in cells {
+        if cell.kind.is_variable() && words[cell.flag_word] & cell.flag != 0 {
+            visit(&mut words[cell.word]);
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! How the checker learns what a spec's components are.
+
+use std::path::Path;
+
+use crate::description::{Description, Field, Role};
+use crate::document::Limits;
+use crate::node::{Node, SpecPath};
+use crate::problem::{Problems, Span};
+
+/// Finds the code that a component's `use` names.
+pub trait Catalog {
+    /// Whatever runs a component.
+    type Code;
+
+    /// The component's description and code, or `None` with the reason in `problems`. A component
+    /// is asked for after all that it reads.
+    fn resolve(&mut self, request: &Request<'_>, problems: &mut Problems) -> Option<(Description, Self::Code)>;
+}
+
+/// What `use` names.
+#[derive(Clone, Debug)]
+pub enum Uses {
+    /// A component that is part of Gale.
+    BuiltIn(String),
+    /// A `.wasm` file, or a folder of source.
+    Path(SpecPath),
+}
+
+/// A component as the spec declares it.
+pub struct Request<'a> {
+    /// Its name in the spec.
+    pub name: &'a str,
+    /// The section that it is in.
+    pub role: Role,
+    /// What it is.
+    pub uses: &'a Uses,
+    /// The place of `use`.
+    pub uses_span: Span,
+    /// Its settings; null if the spec has none.
+    pub with: &'a Node,
+    /// What it may use up.
+    pub limits: Limits,
+    /// What a bolt reads, or `None` if a fault upstream leaves that unknown.
+    pub inputs: Option<&'a [Incoming<'a>]>,
+    pub(crate) spec_dir: &'a Path,
+}
+
+impl Request<'_> {
+    /// The setting `key` as a path: relative to the spec, unless it came from outside.
+    pub fn path(&self, key: &str) -> Option<SpecPath> {
+        self.with.get(key)?.path(self.spec_dir)
+    }
+}
+
+/// A stream that a bolt reads.
+pub struct Incoming<'a> {
+    /// `COMPONENT` or `COMPONENT.STREAM`.
+    pub name: &'a str,
+    /// All of the stream's fields.
+    pub fields: &'a [Field],
+}

@@ -1,0 +1,261 @@
+//! The spec's keys, read and checked as far as that needs no component.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::catalog::Uses;
+use crate::description::Role;
+use crate::inputs::{self, DeclaredInput};
+use crate::node::{Content, Node};
+use crate::plan::KEY_GROUPS;
+use crate::problem::{Problems, Span, SpecError};
+use crate::units::{Period, Size};
+use crate::{params, yaml};
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+const MAX_COMPONENTS: usize = 1000;
+const MAX_NAME_LENGTH: usize = 64;
+const SLOWEST_RATE: f64 = 1e-6;
+
+/// A key whose value is read from its node, where each part's place is known.
+type ReadApart = Option<IgnoredAny>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct TopologyKeys {
+    name: Option<String>,
+    workers: Option<u32>,
+    epoch: Option<Period>,
+    params: ReadApart,
+    spouts: ReadApart,
+    bolts: ReadApart,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+#[expect(dead_code, reason = "some keys are listed only to be accepted")]
+pub(crate) struct ComponentKeys {
+    r#use: String,
+    with: ReadApart,
+    parallelism: Option<u32>,
+    tasks: Option<u32>,
+    #[serde(default)]
+    pub limits: Limits,
+    pub rate: Option<f64>,
+    after: ReadApart,
+    inputs: ReadApart,
+    keep: ReadApart,
+    pub tick: Option<Period>,
+    pub retry: Option<Retry>,
+}
+
+const SPOUT_KEYS: [&str; 2] = ["rate", "after"];
+const BOLT_KEYS: [&str; 4] = ["inputs", "keep", "tick", "retry"];
+
+/// What a WASM component may use up.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    /// Memory for each instance.
+    pub memory: Size,
+    /// Time for each call.
+    pub call: Period,
+    /// The state of one key.
+    pub row: Size,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { memory: Size(256 << 20), call: Period(Duration::from_secs(10)), row: Size(1 << 20) }
+    }
+}
+
+/// How a bolt tries a failed tuple again before it counts as failed.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Retry {
+    /// How many more tries there are after the first.
+    pub times: u32,
+    /// The wait before each.
+    pub delay: Period,
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        Self { times: 3, delay: Period(Duration::from_millis(100)) }
+    }
+}
+
+/// A component as it is written.
+pub(crate) struct Declared {
+    pub name: String,
+    pub span: Span,
+    pub role: Role,
+    pub node: Node,
+    /// `None` if there is no telling what it is.
+    pub known: Option<(Uses, ComponentKeys)>,
+    pub with: Node,
+    pub executors: usize,
+    pub tasks: usize,
+    pub inputs: Vec<DeclaredInput>,
+}
+
+/// A spec that has been read, with its params filled in. [`Spec::check`] makes a plan of it.
+pub struct Spec {
+    file: String,
+    text: String,
+    pub(crate) dir: PathBuf,
+    pub(crate) name: String,
+    pub(crate) epoch: Duration,
+    pub(crate) components: Vec<Declared>,
+    /// Held until the check, which adds its own.
+    pub(crate) problems: Problems,
+}
+
+impl Spec {
+    /// Reads the file at `path`, with values for its params from `set`.
+    pub fn load(path: &Path, set: &[(String, String)]) -> Result<Self, SpecError> {
+        let mut text = String::new();
+        let cause = match File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text)) {
+            Ok(length) if length as u64 <= MAX_FILE_BYTES => return Self::parse(path, &text, set),
+            Ok(_) => format!("the spec is past the limit of {} MiB", MAX_FILE_BYTES >> 20),
+            Err(error) => format!("cannot read the spec: {error}"),
+        };
+        let mut problems = Problems::default();
+        problems.push(None, cause);
+        Err(problems.into_error(&path.display().to_string(), ""))
+    }
+
+    /// As [`Self::load`], for text that is at hand.
+    pub fn parse(path: &Path, text: &str, set: &[(String, String)]) -> Result<Self, SpecError> {
+        let (file, text) = (path.display().to_string(), text.trim_start_matches('\u{feff}'));
+        let mut problems = Problems::default();
+        let Some(mut root) = yaml::parse(text, &mut problems) else { return Err(problems.into_error(&file, text)) };
+        params::fill(&mut root, set, &mut problems);
+        let keys: TopologyKeys = root.decode(&mut problems).unwrap_or_default();
+        match &keys.name {
+            Some(name) => check_name(name, root.span_of("name"), &mut problems),
+            None if problems.is_empty() && root.get("spouts").is_some() => {
+                problems.add(root.span, "the topology needs a `name`")
+            }
+            None => {}
+        }
+        if keys.workers == Some(0) {
+            problems.add(root.span_of("workers"), "`workers` must be 1 or more");
+        }
+        let dir = path.parent().unwrap_or(Path::new("")).to_owned();
+        let components = read_components(&root, &dir, &mut problems);
+        let (name, epoch) = (keys.name.unwrap_or_default(), keys.epoch.map_or(Duration::from_secs(1), |epoch| epoch.0));
+        Ok(Self { file, text: text.to_owned(), dir, name, epoch, components, problems })
+    }
+
+    /// What each component's `use` names, and where, if the spec has no fault so far.
+    pub fn uses(&self) -> Result<Vec<(&Uses, Span)>, SpecError> {
+        if !self.problems.is_empty() {
+            return Err(self.error(self.problems.clone()));
+        }
+        Ok(self
+            .components
+            .iter()
+            .filter_map(|component| Some((&component.known.as_ref()?.0, component.node.span_of("use"))))
+            .collect())
+    }
+
+    /// These problems, ready to show with the spec's lines.
+    pub fn error(&self, problems: Problems) -> SpecError {
+        problems.into_error(&self.file, &self.text)
+    }
+}
+
+fn read_components(root: &Node, dir: &Path, problems: &mut Problems) -> Vec<Declared> {
+    let mut components: Vec<Declared> = Vec::new();
+    for (key, role) in [("spouts", Role::Spout), ("bolts", Role::Bolt)] {
+        let Some(section) = root.get(key) else { continue };
+        for (name, span, node) in section.expect_entries("a mapping of names to components", problems) {
+            if components.len() == MAX_COMPONENTS {
+                problems.add(span, format!("the topology is past the limit of {MAX_COMPONENTS} components"));
+                return Vec::new();
+            } else if components.iter().any(|other| other.name == name) {
+                problems.add(span, format!("`{name}` is the name of a spout already"));
+            } else {
+                components.push(read_component(name, span, role, node, dir, problems));
+            }
+        }
+    }
+    if problems.is_empty() && components.iter().all(|component| component.role != Role::Spout) {
+        problems.add(root.span_of("spouts"), "a topology needs at least one spout, under `spouts`");
+    }
+    components
+}
+
+fn read_component(name: &str, span: Span, role: Role, node: &Node, dir: &Path, problems: &mut Problems) -> Declared {
+    check_name(name, span, problems);
+    let (foreign_keys, other_role) = match role {
+        Role::Spout => (BOLT_KEYS.as_slice(), Role::Bolt),
+        Role::Bolt => (SPOUT_KEYS.as_slice(), Role::Spout),
+    };
+    for (key, span, _) in node.entries().filter(|(key, ..)| foreign_keys.contains(key)) {
+        problems.add(span, format!("`{key}` is for {other_role}s, and `{name}` is a {role}"));
+    }
+    let keys: Option<ComponentKeys> = node.decode(problems);
+    let (executors, tasks) = keys.as_ref().map_or((1, 1), |keys| keys.sizes(node, problems));
+    let known = keys.and_then(|keys| Some((keys.uses(node, dir, problems)?, keys)));
+    let inputs = match (role, node.get("inputs")) {
+        (Role::Bolt, Some(inputs)) => inputs::read(inputs, problems),
+        _ => Vec::new(),
+    };
+    let with = node.get("with").cloned().unwrap_or(Node { span: node.span_of("use"), content: Content::Null });
+    Declared { name: name.to_owned(), span, role, node: node.clone(), known, with, executors, tasks, inputs }
+}
+
+impl ComponentKeys {
+    fn uses(&self, node: &Node, dir: &Path, problems: &mut Problems) -> Option<Uses> {
+        if self.rate.is_some_and(|rate| !rate.is_finite() || rate < SLOWEST_RATE) {
+            problems
+                .add(node.span_of("rate"), format!("`rate` is tuples a second, and must be at least {SLOWEST_RATE}"));
+        }
+        if self.r#use.contains('/') || self.r#use.ends_with(".wasm") {
+            return node.get("use")?.path(dir).map(Uses::Path);
+        }
+        if let Some(limits) = node.get("limits") {
+            problems.add(limits.span, format!("`limits` is for WASM components, and `{}` is a built-in", self.r#use));
+        }
+        Some(Uses::BuiltIn(self.r#use.clone()))
+    }
+
+    /// The numbers of executors and tasks.
+    fn sizes(&self, node: &Node, problems: &mut Problems) -> (usize, usize) {
+        let mut in_range = |key: &str, count: Option<u32>| {
+            let count = count? as usize;
+            let checked = if (1..=KEY_GROUPS).contains(&count) {
+                Ok(count)
+            } else {
+                Err(format!("`{key}` must be from 1 to {KEY_GROUPS}"))
+            };
+            problems.accept(node.span_of(key), checked)
+        };
+        let executors = in_range("parallelism", self.parallelism).unwrap_or(1);
+        let tasks = in_range("tasks", self.tasks).unwrap_or(executors);
+        if tasks < executors {
+            problems
+                .add(node.span_of("tasks"), format!("`tasks` cannot be less than `parallelism`, which is {executors}"));
+        }
+        (executors, tasks)
+    }
+}
+
+/// Names end up in paths and after a dot in `inputs`.
+fn check_name(name: &str, span: Span, problems: &mut Problems) {
+    let is_word = name.chars().all(|c| c.is_alphanumeric() || c == '-' || c == '_');
+    if !is_word || name.starts_with('-') || !(1..=MAX_NAME_LENGTH).contains(&name.chars().count()) {
+        problems.add(
+            span,
+            format!("a name has 1 to {MAX_NAME_LENGTH} letters, digits, `_` or `-`, and does not start with `-`"),
+        );
+    }
+}

@@ -1,0 +1,24 @@
+//! From a YAML spec to a checked [`Plan`]. The only I/O here is reading the spec and the
+//! environment variables that it names; a [`Catalog`] says what each component is.
+
+mod catalog;
+mod check;
+mod decode;
+mod description;
+mod document;
+mod inputs;
+mod node;
+mod params;
+mod plan;
+mod problem;
+mod units;
+mod wiring;
+mod yaml;
+
+pub use catalog::{Catalog, Incoming, Request, Uses};
+pub use description::{Description, Field, Kind, Port, Role, Setting, Stream};
+pub use document::{Limits, Retry, Spec};
+pub use node::{Node, SpecPath};
+pub use plan::{Component, ComponentId, ERRORS, Grouping, Input, KEY_GROUPS, Plan};
+pub use problem::{Problem, Problems, Span, SpecError, suggest};
+pub use units::{Period, Size};

@@ -1,0 +1,69 @@
+//! Durations and sizes, which always carry a unit.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::de::{self, Deserialize, Deserializer, Visitor};
+
+/// Long enough for any real use, and short enough to add to a clock.
+const LONGEST: Duration = Duration::from_secs(100 * 365 * 86_400);
+
+/// A duration above zero, such as `250ms`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Period(pub Duration);
+
+/// A number of bytes above zero, such as `64MiB`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Size(pub usize);
+
+struct WithUnit<T> {
+    expected: &'static str,
+    parse: fn(&str) -> Option<T>,
+}
+
+impl<T> Visitor<'_> for WithUnit<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.expected)
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
+        let value = if text.ends_with(char::is_alphabetic) { (self.parse)(text) } else { None };
+        value.ok_or_else(|| E::custom(self.expected))
+    }
+}
+
+impl<'de> Deserialize<'de> for Period {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_str(WithUnit {
+            expected: "a duration above zero with a unit, such as `250ms`, `10s` or `5m`",
+            parse: |text| {
+                humantime::parse_duration(text).ok().filter(|time| !time.is_zero() && *time <= LONGEST).map(Period)
+            },
+        })
+    }
+}
+
+impl<'de> Deserialize<'de> for Size {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_str(WithUnit {
+            expected: "a size above zero with a unit, such as `512KiB` or `64MiB`",
+            parse: |text| {
+                usize::try_from(text.parse::<bytesize::ByteSize>().ok()?.0).ok().filter(|bytes| *bytes > 0).map(Size)
+            },
+        })
+    }
+}
+
+impl fmt::Display for Period {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        humantime::format_duration(self.0).fmt(f)
+    }
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        bytesize::ByteSize(self.0 as u64).display().iec().fmt(f)
+    }
+}
