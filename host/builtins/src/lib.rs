@@ -1,1 +1,66 @@
-//! x
+//! The spouts and bolts that are part of Gale.
+
+mod discard;
+mod file_bolt;
+mod file_spout;
+mod read;
+mod stdin;
+mod stdout;
+mod write;
+
+use std::collections::HashMap;
+
+use gale_engine::Code;
+use gale_spec::{Description, Problems, Request, Role, suggest};
+
+type Resolve = fn(&Request<'_>, &mut Claims, &mut Problems) -> Option<(Description, Code)>;
+
+const BUILT_INS: [(Role, &str, Resolve); 5] = [
+    (Role::Spout, "file", file_spout::resolve),
+    (Role::Spout, "stdin", stdin::resolve),
+    (Role::Bolt, "file", file_bolt::resolve),
+    (Role::Bolt, "stdout", stdout::resolve),
+    (Role::Bolt, "discard", discard::resolve),
+];
+
+/// Finds the built-ins of one spec.
+#[derive(Default)]
+pub struct BuiltIns {
+    claims: Claims,
+}
+
+impl BuiltIns {
+    /// The built-in called `name`, as [`gale_spec::Catalog::resolve`] asks for it.
+    pub fn resolve(
+        &mut self,
+        name: &str,
+        request: &Request<'_>,
+        problems: &mut Problems,
+    ) -> Option<(Description, Code)> {
+        let of_role = || BUILT_INS.iter().filter(|(role, ..)| *role == request.role);
+        if let Some((.., resolve)) = of_role().find(|(_, known, _)| *known == name) {
+            return resolve(request, &mut self.claims, problems);
+        }
+        let message = match BUILT_INS.iter().find(|(_, known, _)| *known == name) {
+            Some((role, ..)) => format!("`{name}` is a {role}, and this is under `{}s`", request.role),
+            None => format!(
+                "there is no built-in {} `{name}`; {} (a component of your own is a path, such as `./{name}`)",
+                request.role,
+                suggest(name, of_role().map(|(_, known, _)| *known))
+            ),
+        };
+        problems.add(request.uses_span, message);
+        None
+    }
+}
+
+/// What only one component of a topology can use, and which one does.
+#[derive(Default)]
+struct Claims(HashMap<String, String>);
+
+impl Claims {
+    /// Fails with the name of the component that has it already.
+    fn claim(&mut self, resource: String, component: &str) -> Result<(), String> {
+        self.0.insert(resource, component.to_owned()).map_or(Ok(()), Err)
+    }
+}

@@ -1,8 +1,8 @@
 //! What the engine asks of a spout or a bolt. Built-ins and WASM components answer alike, and the
 //! engine trusts the answers: whatever comes from a guest is checked before it gets here.
 
-use std::io;
 use std::sync::Arc;
+use std::{fmt, io};
 
 use arrow_buffer::ScalarBuffer;
 use async_trait::async_trait;
@@ -71,6 +71,15 @@ pub enum Fault {
     Failed(String),
     /// Nobody reads the printed results any more, so the topology stops quietly.
     OutputClosed,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unavailable(cause) | Self::Crashed { cause, .. } | Self::Failed(cause) => f.write_str(cause),
+            Self::OutputClosed => f.write_str("standard output is closed"),
+        }
+    }
 }
 
 /// Opens a bolt's tasks.

@@ -39,9 +39,7 @@ impl Halt {
     pub fn of(fault: Fault, task: &TaskContext) -> Self {
         match fault {
             Fault::OutputClosed => Self::OutputClosed,
-            Fault::Failed(cause) | Fault::Unavailable(cause) | Fault::Crashed { cause, .. } => {
-                Self::Failed(format!("{} failed: {cause}", name(task)))
-            }
+            fault => Self::Failed(format!("{} failed: {fault}", name(task))),
         }
     }
 }

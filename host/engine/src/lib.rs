@@ -20,7 +20,7 @@ mod state;
 mod stats;
 mod topology;
 
-pub use batch::{Batch, BatchBuilder, Column, ColumnBuilder, Value, Values};
+pub use batch::{Batch, BatchBuilder, Column, ColumnBuilder, Value, Values, printable};
 pub use component::{
     Bolt, BoltFactory, Call, Cause, Code, Console, Emitted, Fault, KeyedChanges, KeyedState, Level, Progress, Read,
     RowFailure, Spout, SpoutFactory, Step, TaskContext, Unparsed,

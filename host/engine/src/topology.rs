@@ -206,13 +206,9 @@ impl Topology {
 }
 
 fn refusal(plan: &Plan, id: usize, fault: Fault) -> RunError {
-    let cause = match fault {
-        Fault::Failed(cause) | Fault::Unavailable(cause) | Fault::Crashed { cause, .. } => cause,
-        Fault::OutputClosed => "standard output is closed".to_owned(),
-    };
     RunError {
         component: Some(ComponentId(id)),
-        message: format!("`{}` cannot start: {cause}", plan.components[id].name),
+        message: format!("`{}` cannot start: {fault}", plan.components[id].name),
     }
 }
 

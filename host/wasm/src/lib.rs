@@ -1,1 +1,16 @@
-//! x
+//! WASM components as spouts and bolts: building, compiling, the sandbox, and the checks on all
+//! that a guest returns.
+
+mod bindings;
+mod bolt;
+mod boundary;
+mod build;
+mod cache;
+mod capture;
+mod loader;
+mod sandbox;
+mod settings;
+mod spout;
+
+pub use build::build;
+pub use loader::Loader;

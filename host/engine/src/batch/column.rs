@@ -39,7 +39,7 @@ impl Column {
             Values::Variable { offsets, data } if kind.is_variable() => check_variable(kind, offsets, data)?,
             _ => return Err("the values are not of the described kind"),
         }
-        let column = Self { kind, nulls: nulls.filter(|nulls| nulls.null_count() > 0), values };
+        let column = Self { kind, nulls, values };
         if column.nulls.as_ref().is_some_and(|nulls| nulls.len() != column.len()) {
             return Err("there is not one null flag for each row");
         }

@@ -6,7 +6,7 @@ mod value;
 
 pub use builder::{BatchBuilder, ColumnBuilder};
 pub use column::{Column, Values};
-pub use value::Value;
+pub use value::{Value, printable};
 
 /// Some tuples of one stream, or some rows of state. Clones and slices share the values.
 #[derive(Clone, Debug, Default)]

@@ -58,3 +58,12 @@ impl Value<'_> {
         }
     }
 }
+
+/// `text` with its control characters escaped, so that it cannot steer a terminal or forge a line.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() { shown.extend(character.escape_default()) } else { shown.push(character) }
+    }
+    shown
+}

@@ -1,0 +1,51 @@
+//! Reads ahead on a thread of its own, since a disk or a pipe may keep a read waiting.
+
+use std::io::{self, ErrorKind};
+use std::sync::mpsc::{self, Receiver, TryRecvError};
+
+use gale_engine::Waker;
+
+pub(super) const CHUNK_BYTES: usize = 256 << 10;
+const CHUNKS_AHEAD: usize = 2;
+
+pub(super) struct Feed(io::Result<Receiver<io::Result<Vec<u8>>>>);
+
+impl Feed {
+    pub fn start<R: io::Read>(open: impl FnOnce() -> io::Result<R> + Send + 'static, waker: Waker) -> Self {
+        let (sender, receiver) = mpsc::sync_channel(CHUNKS_AHEAD);
+        // Says whether to go on.
+        let deliver = move |chunk: io::Result<Vec<u8>>| {
+            let is_last = !chunk.as_ref().is_ok_and(|bytes| !bytes.is_empty());
+            let is_wanted = sender.send(chunk).is_ok();
+            waker.wake();
+            is_wanted && !is_last
+        };
+        let thread = std::thread::Builder::new().name("gale-read".to_owned()).spawn(move || match open() {
+            Ok(mut source) => while deliver(read_chunk(&mut source)) {},
+            Err(error) => _ = deliver(Err(error)),
+        });
+        Self(thread.map(|_| receiver))
+    }
+
+    /// The next bytes, if any are ready. They are empty at the end.
+    pub fn take(&mut self) -> io::Result<Option<Vec<u8>>> {
+        match self.0.as_ref().map_err(|error| io::Error::new(error.kind(), error.to_string()))?.try_recv() {
+            Ok(chunk) => chunk.map(Some),
+            Err(TryRecvError::Empty) => Ok(None),
+            Err(TryRecvError::Disconnected) => Err(ErrorKind::BrokenPipe.into()),
+        }
+    }
+}
+
+pub(super) fn read_chunk(source: &mut impl io::Read) -> io::Result<Vec<u8>> {
+    let mut chunk = vec![0; CHUNK_BYTES];
+    loop {
+        match source.read(&mut chunk) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            read => {
+                chunk.truncate(read?);
+                return Ok(chunk);
+            }
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! The bolt `stdout`.
+
+use std::io::ErrorKind;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use gale_engine::{Batch, Bolt, BoltFactory, Call, Code, Console, Fault, Step, TaskContext};
+use gale_spec::{Description, Problems, Request};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use tokio::sync::Mutex;
+
+use crate::Claims;
+use crate::write::{Encoder, Layout};
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Format {
+    #[default]
+    Table,
+    Jsonl,
+    Csv,
+    Lines,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+struct Settings {
+    format: Format,
+    columns: Option<IgnoredAny>,
+    escape_formulas: Option<bool>,
+}
+
+pub(crate) fn resolve(request: &Request<'_>, _: &mut Claims, problems: &mut Problems) -> Option<(Description, Code)> {
+    let settings: Settings = request.with.decode(problems)?;
+    let (layout, description) = Layout::read(request, problems)?;
+    let encoder = match settings.format {
+        Format::Table => Encoder::table(layout),
+        Format::Jsonl => Encoder::jsonl(layout),
+        Format::Csv => Encoder::csv(layout, settings.escape_formulas.unwrap_or(true)),
+        Format::Lines => problems.accept(request.with.span_of("format"), Encoder::lines(layout))?,
+    };
+    Some((description, Code::Bolt(Arc::new(Factory(Arc::new(Mutex::new(Printer { encoder, has_header: false })))))))
+}
+
+/// Shared by the tasks, so that there is one header and one width for each column.
+struct Printer {
+    encoder: Encoder,
+    has_header: bool,
+}
+
+struct Factory(Arc<Mutex<Printer>>);
+
+#[async_trait]
+impl BoltFactory for Factory {
+    async fn open(&self, task: &TaskContext, _: Option<&Batch>) -> Result<Box<dyn Bolt>, Fault> {
+        Ok(Box::new(Stdout { printer: self.0.clone(), console: task.console.clone() }))
+    }
+}
+
+struct Stdout {
+    printer: Arc<Mutex<Printer>>,
+    console: Arc<dyn Console>,
+}
+
+#[async_trait]
+impl Bolt for Stdout {
+    async fn process(&mut self, call: Call<'_>) -> Result<Step, Fault> {
+        let (mut printer, mut lines) = (self.printer.lock().await, Vec::new());
+        let step = printer.encoder.encode(&call, &mut lines);
+        if !std::mem::replace(&mut printer.has_header, true) {
+            lines.splice(..0, printer.encoder.header());
+        }
+        let console = self.console.clone();
+        match crate::write::off_thread(move || console.print(&lines)).await {
+            Ok(()) => Ok(step),
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(Fault::OutputClosed),
+            Err(error) => Err(Fault::Failed(format!("cannot write to standard output: {error}"))),
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! `gale build`: builds a folder, or each one that a spec uses.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use gale_spec::{Problems, Spec, Uses};
+
+use crate::exit::Exit;
+use crate::{SpecOptions, terminal};
+
+pub fn build(path: &Path, options: &SpecOptions) -> Result<(), Exit> {
+    let built = if path.is_dir() || path.extension().is_none_or(|extension| extension == "wasm") && !path.is_file() {
+        vec![
+            gale_wasm::build(path)
+                .map_err(|error| Exit::Usage(format!("cannot build `{}`: {error:#}", path.display())))?,
+        ]
+    } else {
+        build_spec(&Spec::load(path, &options.set)?)?
+    };
+    let paths: Vec<String> = built.iter().map(|path| path.display().to_string()).collect();
+    match options.json {
+        true => terminal::print(&serde_json::json!({"built": paths}).to_string()),
+        false => paths.iter().try_for_each(|path| terminal::print(path)),
+    }
+}
+
+fn build_spec(spec: &Spec) -> Result<Vec<PathBuf>, Exit> {
+    let (mut built, mut problems) = (Vec::new(), Problems::default());
+    for (uses, span) in spec.uses()? {
+        let Uses::Path(path) = uses else { continue };
+        let wasm =
+            problems.accept(span, gale_wasm::build(&path.resolved()).with_context(|| format!("cannot build `{path}`")));
+        built.extend(wasm.filter(|wasm| !built.contains(wasm)));
+    }
+    if problems.is_empty() { Ok(built) } else { Err(spec.error(problems).into()) }
+}

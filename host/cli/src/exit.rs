@@ -1,0 +1,53 @@
+//! How a command ends when it is not done.
+
+use std::process::ExitCode;
+
+use gale_spec::SpecError;
+use serde_json::json;
+
+use crate::terminal;
+
+pub enum Exit {
+    /// The spec is wrong.
+    Spec(SpecError),
+    /// The command is wrong.
+    Usage(String),
+    /// The topology or the machine failed.
+    Failed(String),
+}
+
+impl From<SpecError> for Exit {
+    fn from(error: SpecError) -> Self {
+        Self::Spec(error)
+    }
+}
+
+impl From<anyhow::Error> for Exit {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Failed(format!("{error:#}"))
+    }
+}
+
+impl Exit {
+    /// Tells the user on standard error.
+    pub fn report(self, as_json: bool) -> ExitCode {
+        let text = match &self {
+            Self::Spec(error) if as_json => json!({"errors": problems(error)}).to_string(),
+            Self::Usage(message) | Self::Failed(message) if as_json => {
+                json!({"errors": [{"message": message}]}).to_string()
+            }
+            Self::Spec(error) => error.to_string(),
+            Self::Usage(message) | Self::Failed(message) => format!("error: {message}"),
+        };
+        terminal::tell(&text);
+        ExitCode::from(if matches!(self, Self::Failed(_)) { 1 } else { 2 })
+    }
+}
+
+fn problems(error: &SpecError) -> Vec<serde_json::Value> {
+    let describe = |problem: &gale_spec::Problem| {
+        let (line, column) = problem.span.map(|span| (span.line, span.column)).unzip();
+        json!({"file": error.file, "line": line, "column": column, "message": problem.message})
+    };
+    error.problems.iter().map(describe).collect()
+}

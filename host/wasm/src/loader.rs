@@ -1,0 +1,150 @@
+//! From a spec's `use` to code that the engine can open.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use gale_engine::{Batch, Code, Fault};
+use gale_spec::{Description, Limits, Problems, Request, Role, SpecPath};
+use tokio::runtime::Handle;
+use wasmtime::component::{HasSelf, InstancePre, Linker};
+use wasmtime::{Config, Engine};
+
+use crate::bindings::{host, processor, source};
+use crate::sandbox::{Guest, Sandbox};
+use crate::{bolt, build, cache, settings, spout};
+
+/// How often a guest that computes lets other tasks run, and has its time checked.
+const TIME_SLICE: Duration = Duration::from_millis(20);
+const MAX_WASM_BYTES: u64 = 512 << 20;
+const MAX_DESCRIPTION_BYTES: usize = 1 << 20;
+
+/// A component with its settings.
+pub(crate) struct Loaded {
+    pub component: InstancePre<Guest>,
+    pub description: Description,
+    pub settings: Batch,
+    pub limits: Limits,
+}
+
+enum Exports {
+    Spout(source::GuestIndices),
+    Bolt(processor::GuestIndices),
+}
+
+/// Builds, compiles and describes components. It blocks, so it is for use outside the runtime.
+pub struct Loader {
+    linker: Linker<Guest>,
+    runtime: Handle,
+    /// So that a component which a spec uses twice is built once, even if that fails.
+    prepared: HashMap<PathBuf, Result<InstancePre<Guest>, String>>,
+}
+
+impl Loader {
+    /// A loader whose guests run on `runtime`.
+    pub fn new(runtime: Handle) -> anyhow::Result<Self> {
+        let engine = Engine::new(Config::new().epoch_interruption(true))?;
+        let clock = engine.weak();
+        std::thread::Builder::new().name("gale-clock".to_owned()).spawn(move || {
+            while clock.upgrade().map(|engine| engine.increment_epoch()).is_some() {
+                std::thread::sleep(TIME_SLICE);
+            }
+        })?;
+        let mut linker = Linker::new(&engine);
+        wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+        host::add_to_linker::<Guest, HasSelf<Guest>>(&mut linker, |guest| guest)?;
+        Ok(Self { linker, runtime, prepared: HashMap::new() })
+    }
+
+    /// The component at `path`, as [`gale_spec::Catalog::resolve`] asks for it.
+    pub fn resolve(
+        &mut self,
+        path: &SpecPath,
+        request: &Request<'_>,
+        problems: &mut Problems,
+    ) -> Option<(Description, Code)> {
+        let loaded = self.load(&path.resolved(), request).with_context(|| format!("cannot use `{path}`"));
+        let (component, exports, description) = problems.accept(request.uses_span, loaded)?;
+        let settings = settings::read(request, &description.settings, problems);
+        let loaded = Arc::new(Loaded { component, description: description.clone(), settings, limits: request.limits });
+        let code = match exports {
+            Exports::Spout(exports) => Code::Spout(Arc::new(spout::Factory { loaded, exports })),
+            Exports::Bolt(exports) => Code::Bolt(Arc::new(bolt::Factory { loaded, exports })),
+        };
+        Some((description, code))
+    }
+
+    fn load(
+        &mut self,
+        path: &Path,
+        request: &Request<'_>,
+    ) -> anyhow::Result<(InstancePre<Guest>, Exports, Description)> {
+        let prepared = self
+            .prepared
+            .entry(path.to_owned())
+            .or_insert_with(|| prepare(&self.linker, path).map_err(|error| format!("{error:#}")));
+        let component = prepared.clone().map_err(anyhow::Error::msg)?;
+        let exports = find_exports(&component, request.role)?;
+        let json = self.runtime.block_on(describe(&component, &exports, request.limits))?;
+        ensure!(
+            json.len() <= MAX_DESCRIPTION_BYTES,
+            "its description is past the limit of {} MiB",
+            MAX_DESCRIPTION_BYTES >> 20
+        );
+        let description = Description::parse(&json, request.role)
+            .map_err(|cause| anyhow!("its description is not valid: {cause}"))?;
+        Ok((component, exports, description))
+    }
+}
+
+fn prepare(linker: &Linker<Guest>, path: &Path) -> anyhow::Result<InstancePre<Guest>> {
+    let path = build::build(path)?;
+    ensure!(path.metadata()?.len() <= MAX_WASM_BYTES, "it is past the limit of {} MiB", MAX_WASM_BYTES >> 20);
+    let wasm = std::fs::read(path)?;
+    match wasm.strip_prefix(b"\0asm") {
+        None => bail!("it is not WebAssembly"),
+        Some([1, 0, 0, 0, ..]) => bail!(
+            "it is a core WebAssembly module, not a component; build it for `wasm32-wasip2`, as `gale build` does"
+        ),
+        Some(_) => {}
+    }
+    let component =
+        cache::compile(linker.engine(), &wasm).map_err(|error| anyhow!("it is not a valid component: {error:#}"))?;
+    let prepared = linker.instantiate_pre(&component);
+    prepared.map_err(|error| {
+        anyhow!("it is made for another world than Gale's, which offers WASI 0.2 and `gale:component/host`: {error:#}")
+    })
+}
+
+fn find_exports(component: &InstancePre<Guest>, role: Role) -> anyhow::Result<Exports> {
+    match (role, source::GuestIndices::new(component), processor::GuestIndices::new(component)) {
+        (Role::Spout, Ok(exports), _) => Ok(Exports::Spout(exports)),
+        (Role::Bolt, _, Ok(exports)) => Ok(Exports::Bolt(exports)),
+        (Role::Spout, _, Ok(_)) => bail!("it is a bolt, and this is under `spouts`"),
+        (Role::Bolt, Ok(_), _) => bail!("it is a spout, and this is under `bolts`"),
+        (Role::Spout, Err(error), _) | (Role::Bolt, _, Err(error)) => Err(misfit(role, &error)),
+    }
+}
+
+fn misfit(role: Role, error: &wasmtime::Error) -> anyhow::Error {
+    anyhow!("it does not fit the world `gale:component/{role}`: {error:#}")
+}
+
+async fn describe(component: &InstancePre<Guest>, exports: &Exports, limits: Limits) -> anyhow::Result<String> {
+    let crashed = |fault: Fault| anyhow!("it crashed before it could describe itself: {fault}");
+    let (mut sandbox, instance) = Sandbox::open(component, limits, None).await.map_err(crashed)?;
+    let (entry, store) = (sandbox.enter(), &mut sandbox.store);
+    let json = match exports {
+        Exports::Spout(exports) => {
+            let exports = exports.load(&mut *store, &instance).map_err(|error| misfit(Role::Spout, &error))?;
+            entry.finish(exports.call_describe(store)).await
+        }
+        Exports::Bolt(exports) => {
+            let exports = exports.load(&mut *store, &instance).map_err(|error| misfit(Role::Bolt, &error))?;
+            entry.finish(exports.call_describe(store)).await
+        }
+    };
+    json.map_err(crashed)
+}
