@@ -94,7 +94,8 @@ pub fn read<P: Param, R: Outcome<Progress>>(
         match attempt(&mut params, 0, &mut handler) {
             // What the turns before it read is handed over first.
             Err(error) if turn > 0 => frame.put_off = Some(error),
-            Ok(Progress::More) if matches!(params.emitted(), (tuples, bytes) if tuples < limit && bytes < OUTPUT_BUDGET) => {
+            Ok(Progress::More) if matches!(params.emitted(), (tuples, bytes) if tuples < limit && bytes < OUTPUT_BUDGET) =>
+            {
                 continue;
             }
             last => result = last,

@@ -38,13 +38,13 @@ impl Reader {
     }
 
     pub fn read(&mut self, limit: usize) -> Result<Read, Fault> {
-        let mut is_fed = false;
-        while self.decoder.wants_more() {
+        // Only a feed that was found empty is sure to wake the spout again.
+        let mut is_dry = false;
+        while !is_dry && self.decoder.wants_more() {
             match self.feed.take().map_err(|error| Fault::Failed(format!("cannot read `{}`: {error}", self.name)))? {
                 Some(bytes) => self.decoder.add(bytes),
-                None => break,
+                None => is_dry = true,
             }
-            is_fed = true;
         }
         let decoded = self
             .decoder
@@ -59,7 +59,7 @@ impl Reader {
             streams: vec![Emitted { tuples: decoded.tuples, ..Emitted::default() }],
             unparsed: unparsed.collect(),
             position: None,
-            progress: if decoded.progress == Progress::Waiting && is_fed { Progress::More } else { decoded.progress },
+            progress: if decoded.progress == Progress::Waiting && !is_dry { Progress::More } else { decoded.progress },
         })
     }
 }

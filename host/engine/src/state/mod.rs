@@ -43,6 +43,7 @@ impl Table {
     /// fetch must be followed by a [`Self::store`].
     pub fn fetch(&mut self, batch: &Batch, key_columns: &[usize]) -> KeyedState {
         let mut keys = self.find_rows(&Keys::new(batch, key_columns));
+        self.number_distinct(&mut keys);
         let fitting = self.rows.count_within(&self.fetched, CALL_STATE_BYTES);
         if fitting < self.fetched.len() {
             self.fetched.truncate(fitting);
@@ -52,40 +53,49 @@ impl Table {
         KeyedState { keys, known, rows: self.rows.read(&self.fetched) }
     }
 
-    /// Fills `fetched`, and returns each tuple's place in it.
+    /// Each tuple's row, which is made if its key has none.
     fn find_rows(&mut self, bytes: &Keys) -> Vec<u32> {
         let keys: Vec<Key> = bytes.iter().collect();
-        let Self { index, rows, fetched, made } = self;
+        let Self { index, rows, made, .. } = self;
         index.reserve(keys.len());
-        fetched.clear();
-        fetched.resize(keys.len(), 0);
-        let (is_large, mut distinct) = (index.len() >= PREFETCH_FROM_KEYS, 0);
-        let mut places = vec![0; keys.len()];
-        for (tuple, (key, place)) in keys.iter().zip(&mut places).enumerate() {
+        let is_large = index.len() >= PREFETCH_FROM_KEYS;
+        let mut found = vec![0; keys.len()];
+        for (tuple, (key, found)) in keys.iter().zip(&mut found).enumerate() {
             if is_large && let Some(later) = keys.get(tuple + 2 * PREFETCH_DISTANCE) {
                 index.prefetch(later.tag());
                 if let Ok(row) = index.find(keys[tuple + PREFETCH_DISTANCE].tag(), |_| true) {
                     rows.prefetch(row);
                 }
             }
-            let row =
+            *found =
                 index.find(key.tag(), |row| rows.has_key(row, *key, || bytes.bytes(tuple))).unwrap_or_else(|vacancy| {
                     let row = rows.add(*key, || bytes.bytes(tuple));
                     index.fill(vacancy, key.tag(), row);
                     made.push(row);
                     row
                 });
+        }
+        found
+    }
+
+    /// Fills `fetched` with the distinct rows, and replaces each tuple's row by its place there.
+    /// This is a pass of its own because its stores would hold up the lookups' loads.
+    fn number_distinct(&mut self, tuples: &mut [u32]) {
+        let Self { rows, fetched, .. } = self;
+        fetched.clear();
+        fetched.resize(tuples.len(), 0);
+        let mut distinct = 0;
+        for tuple in tuples {
             // A row's place is left over from an earlier call unless `fetched` points back at it.
             // Whether it is cannot be predicted, so nothing here branches on it.
-            let noted = rows.place(row).min(distinct);
+            let (row, noted) = (*tuple, rows.place(*tuple).min(distinct));
             fetched[distinct] = row;
-            let found = std::hint::select_unpredictable(fetched[noted] == row, noted, distinct);
-            rows.set_place(row, found);
-            distinct += usize::from(found == distinct);
-            *place = found as u32;
+            let place = std::hint::select_unpredictable(fetched[noted] == row, noted, distinct);
+            rows.set_place(row, place);
+            distinct += usize::from(place == distinct);
+            *tuple = place as u32;
         }
         fetched.truncate(distinct);
-        places
     }
 
     /// Ends the call. Changes name keys by their place in what was fetched.
