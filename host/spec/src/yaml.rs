@@ -60,7 +60,7 @@ pub(crate) fn parse(text: &str, problems: &mut Problems) -> Option<Node> {
 
 fn syntax_message(cause: &str, text: &str, span: Span) -> String {
     let line = text.lines().nth(span.line - 1).unwrap_or_default();
-    let bare_param = line.match_indices("${").any(|(at, _)| line[..at].matches(['"', '\'']).count() % 2 == 0);
+    let bare_param = line.match_indices("${").any(|(at, _)| line[..at].matches(['"', '\'']).count().is_multiple_of(2));
     let hint = if bare_param { "; inside `{ }` or `[ ]`, a value with `${...}` needs quotes" } else { "" };
     format!("this is not YAML: {cause}{hint}")
 }

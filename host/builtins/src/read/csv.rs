@@ -93,9 +93,19 @@ fn folded(name: &str) -> String {
     name.trim().to_lowercase().replace([' ', '-'], "_")
 }
 
+/// How a file is written, as its header shows.
+#[derive(Clone, Copy, Default)]
+struct Dialect {
+    separator: u8,
+    /// Spaces around a cell only line it up.
+    is_padded: bool,
+    /// Even a null may be in quotes.
+    quotes_all: bool,
+}
+
 /// A row that may be the header.
 struct Candidate {
-    separator: u8,
+    dialect: Dialect,
     names: Vec<String>,
     /// For each field, the columns that it may mean.
     matches: Vec<Vec<usize>>,
@@ -105,7 +115,7 @@ struct Candidate {
 }
 
 impl Candidate {
-    fn new(separator: u8, names: Vec<String>, record: Record, raw: &[u8], schema: &Schema) -> Self {
+    fn new(dialect: Dialect, names: Vec<String>, record: Record, raw: &[u8], schema: &Schema) -> Self {
         let folded_names: Vec<String> = names.iter().map(|name| folded(name)).collect();
         let among = |names: &[String], wanted: &str| {
             (0..names.len()).filter(|column| names[*column] == wanted).collect::<Vec<_>>()
@@ -116,7 +126,7 @@ impl Candidate {
                 .unwrap_or_else(|| among(&folded_names, &folded(from)))
         };
         let matches = schema.sources.iter().map(|source| columns(&source.from)).collect();
-        Self { separator, names, matches, record, raw: raw.trim_ascii_end().to_vec() }
+        Self { dialect, names, matches, record, raw: raw.trim_ascii_end().to_vec() }
     }
 
     fn found(&self) -> usize {
@@ -125,7 +135,7 @@ impl Candidate {
 }
 
 pub(super) struct Parser {
-    separator: u8,
+    dialect: Dialect,
     /// For each field, its column.
     columns: Vec<usize>,
     /// The number of columns, without nameless ones at the end.
@@ -153,11 +163,13 @@ impl Parser {
                     continue;
                 }
                 rows += 1;
-                let names = match text(raw) {
+                let names: Vec<String> = match text(raw) {
                     Ok(row) if record.fault.is_none() => cells.iter().map(|cell| cell.text(row).into_owned()).collect(),
                     _ => Vec::new(),
                 };
-                let row = Candidate::new(separator, names, Record { length, lines, fault: None }, raw, schema);
+                let is_padded = cells.iter().zip(&names).any(|(cell, name)| !cell.is_quoted && name.trim() != name);
+                let dialect = Dialect { separator, is_padded, quotes_all: cells.iter().all(|cell| cell.is_quoted) };
+                let row = Candidate::new(dialect, names, Record { length, lines, fault: None }, raw, schema);
                 best = Some(best.filter(|best| rank(best) >= rank(&row)).unwrap_or(row));
             }
             may_come |= rows < HEADER_SEARCH_ROWS && !input.is_all;
@@ -169,7 +181,7 @@ impl Parser {
             // An input with nothing in it has no tuples, and so needs no header.
             None => {
                 let parser = Self {
-                    separator: b',',
+                    dialect: Dialect::default(),
                     columns: Vec::new(),
                     named_width: 0,
                     full_width: 0,
@@ -186,7 +198,7 @@ impl Parser {
             return Err(format!("the header has more than one column `{}`", source.from));
         }
         let parser = Self {
-            separator: header.separator,
+            dialect: header.dialect,
             columns: header.matches.concat(),
             named_width: header.names.iter().rposition(|name| !name.trim().is_empty()).map_or(0, |last| last + 1),
             full_width: header.names.len(),
@@ -198,7 +210,7 @@ impl Parser {
 
     /// Deals with the first record, if it is all here.
     pub fn record(&mut self, rest: Rest<'_>, schema: &Schema, tuples: &mut BatchBuilder) -> Option<Record> {
-        let mut record = cut(rest, self.separator, &mut self.cells)?;
+        let mut record = cut(rest, self.dialect.separator, &mut self.cells)?;
         if record.fault.is_none() {
             record.fault = self.parse(&rest.bytes[..record.length], schema, tuples).err();
         }
@@ -219,15 +231,17 @@ impl Parser {
         {
             return Err(format!("the row has {} columns, and the header has {}", self.cells.len(), self.named_width));
         }
+        let quotes_nulls = self.dialect.quotes_all && self.cells.iter().all(|cell| cell.is_quoted);
         tuples.try_push(|columns| {
             for ((source, cell), column) in
                 schema.sources.iter().zip(self.columns.iter().map(|column| &self.cells[*column])).zip(columns)
             {
-                if cell.place.is_empty() && !cell.is_quoted {
+                let text = cell.text(record);
+                let text = if self.dialect.is_padded && !cell.is_quoted { text.trim() } else { &text };
+                if text.is_empty() && (quotes_nulls || !cell.is_quoted) {
                     column.push(Value::Null);
                 } else {
-                    let text = cell.text(record);
-                    source.push(text.strip_prefix('\'').filter(|rest| is_formula(rest)).unwrap_or(&text), column)?;
+                    source.push(text.strip_prefix('\'').filter(|rest| is_formula(rest)).unwrap_or(text), column)?;
                 }
             }
             Ok(())

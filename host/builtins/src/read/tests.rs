@@ -104,6 +104,14 @@ fn csv_as_people_save_it_reads_like_a_clean_file() {
 }
 
 #[test]
+fn the_header_tells_whether_spaces_and_quotes_are_part_of_a_csv_value() {
+    let with = "format: csv, fields: {a: string, b: string}";
+    assert_eq!(decode(with, "a,b\n\"\", x\n"), [r#"{"a":"","b":" x"}"#]);
+    assert_eq!(decode(with, "a , b\n  , x\n"), [r#"{"a":null,"b":"x"}"#]);
+    assert_eq!(decode(with, "\"a\",\"b\"\n\"\",\"x\"\n"), [r#"{"a":null,"b":"x"}"#]);
+}
+
+#[test]
 fn a_faulty_csv_row_costs_only_itself_and_is_named_by_its_line() {
     let lines =
         decode(SALES, "unit_name,sold\n\"two\nlines\",1\n\"open,2\nshort\n\"ok\",x\na,1,extra\n\"never,4\nlast,5\n");
