@@ -1,5 +1,6 @@
 name: bench
-params: {input: ../../specs/data/genesis.txt}
+params: {input: ../../specs/data/genesis.txt, epoch: 1s}
+epoch: ${epoch}
 
 spouts:
   lines:

@@ -54,11 +54,24 @@ fn a_guest_that_runs_away_fails_at_its_limit() {
 }
 
 #[test]
+fn time_spent_waiting_for_a_thread_does_not_count_against_a_call() {
+    let project = probe(40, "parallelism: 40, with: {mishap: compute}, limits: {call: 700ms}", false);
+    project.spawn(project.command(&["run", "spec.yaml"]).env("TOKIO_WORKER_THREADS", "1")).wait().expect(0, &[]);
+}
+
+#[test]
 fn a_failure_that_nobody_reads_stops_the_run_and_shows_the_tuple_and_the_place() {
     let ended = probe(100, "with: {mishap: panic, every: 50}", false).start().wait();
     ended.expect(
         1,
-        &["`probe` failed on a tuple", "0 is fatal", "src/lib.rs:", r#"tuple: {"n":0,"key":0}"#, "`probe.errors`"],
+        &[
+            "`probe` failed on a tuple",
+            "0 is fatal",
+            "src/lib.rs:",
+            "at probe::give_up",
+            r#"tuple: {"n":0,"key":0}"#,
+            "`probe.errors`",
+        ],
     );
 }
 

@@ -19,6 +19,24 @@ fn a_glob_reads_its_files_in_the_order_of_their_names() {
         .write("logs/c.log", "no")
         .write("logs/.hidden.txt", "no");
     assert_eq!(project.write("logs/empty.txt", "").run().stdout, "1\n2\n3\n\n4\n");
+
+    let project = copy("path: 'logs/**'", "use: stdout, with: {format: lines}");
+    assert_eq!(project.write("logs/deep/a", "yes").write("logs/.git/a", "no").run().stdout, "yes\n");
+}
+
+#[test]
+fn replace_deletes_nothing_that_is_read_and_nothing_if_the_run_is_refused() {
+    let project = copy("path: 'out/*'", "use: file, with: {dir: out, existing: replace}");
+    project.write("out/part-0-000000.jsonl", "kept").start().wait().expect(2, &["`in` reads the parts in this folder"]);
+    project.write("taken", "").spec(
+        "
+spouts: {in: {use: stdin}}
+bolts:
+  first: {use: file, with: {dir: out, existing: replace}, inputs: {in: global}}
+  second: {use: file, with: {dir: taken/out}, inputs: {in: global}}",
+    );
+    project.start().wait().expect(2, &["cannot write to `taken/out`"]);
+    assert_eq!(project.parts("out"), "kept");
 }
 
 #[test]

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 /// Long enough for a first build of the guests on a busy machine. It only turns a hang into a failure.
-const PATIENCE: Duration = Duration::from_secs(300);
+const PATIENCE: Duration = Duration::from_secs(180);
 
 pub fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
@@ -30,6 +30,23 @@ pub fn count_words(text: &str) -> BTreeMap<String, i64> {
         *counts.entry(word.to_owned()).or_default() += 1;
     }
     counts
+}
+
+pub fn genesis() -> String {
+    fs::read_to_string(root().join("specs/data/genesis.txt")).unwrap()
+}
+
+/// Checks that each word has every count from 1 to its total, once.
+#[track_caller]
+pub fn assert_running_counts(tuples: &[Value], totals: &BTreeMap<String, i64>) {
+    let mut counts: BTreeMap<&str, Vec<i64>> = BTreeMap::new();
+    tuples.iter().for_each(|tuple| {
+        counts.entry(tuple["word"].as_str().unwrap()).or_default().push(tuple["count"].as_i64().unwrap())
+    });
+    assert!(counts.keys().copied().eq(totals.keys()), "the words differ");
+    for (word, counts) in counts {
+        assert!(sorted(counts).into_iter().eq(1..=totals[word]), "a count of `{word}` is lost or repeated");
+    }
 }
 
 pub fn parse_lines(text: &str) -> Vec<Value> {
@@ -75,6 +92,16 @@ impl Project {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), content).unwrap();
         self
+    }
+
+    pub fn append(&self, name: &str, text: &str) -> &Self {
+        std::io::Write::write_all(&mut File::options().append(true).open(self.path(name)).unwrap(), text.as_bytes())
+            .unwrap();
+        self
+    }
+
+    pub fn state(&self, component: &str, key: &[&str]) -> Vec<Value> {
+        self.gale(&[&["state", "--json", "test", component], key].concat()).expect(0, &[]).tuples()
     }
 
     pub fn read(&self, name: &str) -> String {

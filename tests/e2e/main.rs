@@ -1,10 +1,14 @@
 //! The binary, run as users run it.
 
 mod building;
+mod crashes;
 mod failures;
 mod files;
 mod flow;
+mod following;
 mod harness;
 mod refusals;
+mod resuming;
+mod sandbox;
 mod topologies;
 mod wordcount;

@@ -155,6 +155,20 @@ bolts:
 }
 
 #[test]
+fn ticks_that_come_faster_than_their_tuples_are_handled_do_not_crowd_out_the_input() {
+    let project = Project::with_spec(
+        "
+spouts: {lines: {use: file, with: {path: text}}}
+bolts:
+  split: {use: examples/split, inputs: {lines: shuffle}}
+  count: {use: examples/count, inputs: {split: {fields: [word]}}}
+  top: {use: examples/top, with: {size: 40}, tick: 2ms, inputs: {count: global}}
+  slow: {use: guests/dawdle, inputs: {top: global}}",
+    );
+    project.write("text", crate::harness::genesis().repeat(20)).run();
+}
+
+#[test]
 fn a_spouts_splits_are_shared_among_its_tasks_and_committed() {
     let project = Project::with_spec(
         "
@@ -183,4 +197,10 @@ bolts:
     assert_eq!(run().expect(0, &[]).tuples()[0]["note"], format!("$1 ${{n}} 1 {secret}"));
     project.spec(&spec("{every: '${env:SECRET}'}"));
     assert!(!run().expect(2, &["expected a whole number, found `${env:SECRET}`"]).stderr.contains("secret"));
+    // Here the message is the component's own.
+    project.spec(&spec("{times: '${env:PIN}'}"));
+    project
+        .spawn(project.command(&["run", "spec.yaml"]).env("PIN", "98765432"))
+        .wait()
+        .expect(2, &["`times` is ${env:PIN}, which"]);
 }

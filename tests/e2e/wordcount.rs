@@ -2,13 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::harness::{Project, count_words, root};
+use crate::harness::{Project, count_words, genesis, root};
 
 const NON_LATIN: &str = "Ἐν ἀρχῇ ἦν ὁ λόγος, καὶ ὁ λόγος ἦν\r\n風 が 吹く 風\tветер дует ветер\n\n🌬️ 🌬️ الريح تهب الريح no\u{a0}break достопримечательность достопримечательность";
-
-fn genesis() -> String {
-    std::fs::read_to_string(root().join("specs/data/genesis.txt")).unwrap()
-}
 
 #[test]
 fn every_running_count_comes_once_and_in_order_at_any_size() {

@@ -3,7 +3,8 @@
 use std::ops::{Deref, DerefMut};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::column::{Reader, Writer};
 
@@ -118,7 +119,7 @@ macro_rules! other_integers {
 
 other_integers!(i8 i16 i32 isize u8 u16 u32 u64 usize);
 
-impl<'a, T: Serialize + Deserialize<'a>> Value<'a> for Json<T> {
+impl<'a, T: Serialize + DeserializeOwned> Value<'a> for Json<T> {
     const KIND: &'static str = "json";
 
     fn read(column: &Reader<'a>, row: usize) -> Result<Self, String> {
@@ -126,7 +127,16 @@ impl<'a, T: Serialize + Deserialize<'a>> Value<'a> for Json<T> {
     }
 
     fn write(&self, column: &mut Writer) -> usize {
-        column.push_with(|values| serde_json::to_writer(values, &self.0).expect("the value can be written as JSON"))
+        column.push_with(|values| {
+            let start = values.len();
+            serde_json::to_writer(&mut *values, &self.0).expect("the value can be written as JSON");
+            // JSON has no NaN or infinity. They come out as `null`, which would fail whoever reads it.
+            if values[start..].windows(4).any(|word| word == b"null")
+                && let Err(error) = serde_json::from_slice::<T>(&values[start..])
+            {
+                panic!("a value cannot be read back from its JSON, which has no NaN or infinity: {error}");
+            }
+        })
     }
 }
 

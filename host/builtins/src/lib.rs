@@ -9,9 +9,12 @@ mod stdout;
 mod write;
 
 use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
 use gale_engine::Code;
 use gale_spec::{Description, Problems, Request, Role, suggest};
+
+pub use write::RowPrinter;
 
 type Resolve = fn(&Request<'_>, &mut Claims, &mut Problems) -> Option<(Description, Code)>;
 
@@ -54,13 +57,33 @@ impl BuiltIns {
     }
 }
 
-/// What only one component of a topology can use, and which one does.
+/// What the components of a topology use outside it, so that none gets in another's way.
 #[derive(Default)]
-struct Claims(HashMap<String, String>);
+struct Claims {
+    /// What only one can use, and which does.
+    owners: HashMap<String, String>,
+    /// The real path of each file that is read, and its reader.
+    inputs: Vec<(PathBuf, String)>,
+}
 
 impl Claims {
     /// Fails with the name of the component that has it already.
     fn claim(&mut self, resource: String, component: &str) -> Result<(), String> {
-        self.0.insert(resource, component.to_owned()).map_or(Ok(()), Err)
+        self.owners.insert(resource, component.to_owned()).map_or(Ok(()), Err)
     }
+
+    fn note_inputs(&mut self, files: &[PathBuf], reader: &str) {
+        self.inputs.extend(files.iter().filter_map(|file| Some((file.canonicalize().ok()?, reader.to_owned()))));
+    }
+
+    fn reader_of(&self, is_wanted: impl Fn(&Path) -> bool) -> Option<&str> {
+        self.inputs.iter().find(|(file, _)| is_wanted(file)).map(|(_, reader)| reader.as_str())
+    }
+}
+
+/// Runs I/O that may block, while the executor's thread does other work.
+async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> std::io::Result<T> + Send + 'static,
+) -> std::io::Result<T> {
+    tokio::task::spawn_blocking(work).await?
 }

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use gale_engine::{Batch, Code, Fault, Read, Spout, SpoutFactory, TaskContext};
+use gale_engine::{Batch, Code, Fault, Read, SavedSplit, Spout, SpoutFactory, TaskContext};
 use gale_spec::{Description, Problems, Request};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::Claims;
-use crate::read::{Format, Reader, Schema};
+use crate::read::{Decoder, Format, Reader, Schema};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -35,6 +35,11 @@ struct Factory(Arc<Schema>);
 
 #[async_trait]
 impl SpoutFactory for Factory {
+    /// Each run has an input of its own.
+    async fn resume(&self, _: Vec<SavedSplit>) -> Result<Vec<SavedSplit>, Fault> {
+        Ok(Vec::new())
+    }
+
     async fn open(&self, task: &TaskContext) -> Result<Box<dyn Spout>, Fault> {
         Ok(Box::new(Stdin { schema: self.0.clone(), task: task.clone(), reader: None }))
     }
@@ -53,8 +58,11 @@ impl Spout for Stdin {
     }
 
     async fn next(&mut self, split: &str, _: Option<&Batch>, limit: usize) -> Result<Read, Fault> {
-        let start =
-            || Reader::start(split.to_owned(), self.schema.clone(), self.task.waker.clone(), || Ok(std::io::stdin()));
+        let start = || {
+            Reader::start(split.to_owned(), Decoder::new(self.schema.clone()), self.task.waker.clone(), || {
+                Ok(std::io::stdin())
+            })
+        };
         self.reader.get_or_insert_with(start).read(limit)
     }
 }

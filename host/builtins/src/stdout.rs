@@ -11,7 +11,7 @@ use serde::de::IgnoredAny;
 use tokio::sync::Mutex;
 
 use crate::Claims;
-use crate::write::{Encoder, Layout};
+use crate::write::{Encoder, Layout, RowPrinter};
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -40,16 +40,11 @@ pub(crate) fn resolve(request: &Request<'_>, _: &mut Claims, problems: &mut Prob
         Format::Csv => Encoder::csv(layout, settings.escape_formulas.unwrap_or(true)),
         Format::Lines => problems.accept(request.with.span_of("format"), Encoder::lines(layout))?,
     };
-    Some((description, Code::Bolt(Arc::new(Factory(Arc::new(Mutex::new(Printer { encoder, has_header: false })))))))
+    Some((description, Code::Bolt(Arc::new(Factory(Arc::new(Mutex::new(RowPrinter::of(encoder))))))))
 }
 
-/// Shared by the tasks, so that there is one header and one width for each column.
-struct Printer {
-    encoder: Encoder,
-    has_header: bool,
-}
-
-struct Factory(Arc<Mutex<Printer>>);
+/// The printer is shared by the tasks, so that there is one header and one width for each column.
+struct Factory(Arc<Mutex<RowPrinter>>);
 
 #[async_trait]
 impl BoltFactory for Factory {
@@ -59,20 +54,17 @@ impl BoltFactory for Factory {
 }
 
 struct Stdout {
-    printer: Arc<Mutex<Printer>>,
+    printer: Arc<Mutex<RowPrinter>>,
     console: Arc<dyn Console>,
 }
 
 #[async_trait]
 impl Bolt for Stdout {
     async fn process(&mut self, call: Call<'_>) -> Result<Step, Fault> {
-        let (mut printer, mut lines) = (self.printer.lock().await, Vec::new());
-        let step = printer.encoder.encode(&call, &mut lines);
-        if !std::mem::replace(&mut printer.has_header, true) {
-            lines.splice(..0, printer.encoder.header());
-        }
+        let mut printer = self.printer.lock().await;
+        let (lines, step) = printer.lines(&call);
         let console = self.console.clone();
-        match crate::write::off_thread(move || console.print(&lines)).await {
+        match crate::off_thread(move || console.print(&lines)).await {
             Ok(()) => Ok(step),
             Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(Fault::OutputClosed),
             Err(error) => Err(Fault::Failed(format!("cannot write to standard output: {error}"))),

@@ -9,7 +9,7 @@ use crate::exit::Exit;
 use crate::{SpecOptions, terminal};
 
 pub fn build(path: &Path, options: &SpecOptions) -> Result<(), Exit> {
-    let built = if path.is_dir() || path.extension().is_none_or(|extension| extension == "wasm") && !path.is_file() {
+    let built = if path.is_dir() || path.extension().map_or(!path.exists(), |extension| extension == "wasm") {
         vec![
             gale_wasm::build(path)
                 .map_err(|error| Exit::Usage(format!("cannot build `{}`: {error:#}", path.display())))?,

@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use gale_engine::{Blame, RunError};
 use gale_spec::SpecError;
 use serde_json::json;
 
@@ -19,6 +20,12 @@ pub enum Exit {
 impl From<SpecError> for Exit {
     fn from(error: SpecError) -> Self {
         Self::Spec(error)
+    }
+}
+
+impl From<RunError> for Exit {
+    fn from(error: RunError) -> Self {
+        if error.blame == Blame::Failure { Self::Failed(error.message) } else { Self::Usage(error.message) }
     }
 }
 

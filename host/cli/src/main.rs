@@ -5,6 +5,7 @@ mod catalog;
 mod check;
 mod exit;
 mod run;
+mod state;
 mod summary;
 mod terminal;
 
@@ -30,12 +31,14 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a topology in this process, until its spouts end or Ctrl-C
+    /// Run a topology in this process until its spouts end, going on from an unfinished run
     Run {
         /// The topology's YAML file
         spec: PathBuf,
         #[command(flatten)]
         options: SpecOptions,
+        #[command(flatten)]
+        resuming: Resuming,
     },
     /// Check a spec and its components, without running it
     Check {
@@ -51,6 +54,35 @@ enum Command {
         #[command(flatten)]
         options: SpecOptions,
     },
+    /// Print a component's committed state
+    State {
+        /// The topology's name
+        name: String,
+        /// The component's name
+        component: String,
+        /// Only this key: a value for each of its fields
+        #[arg(allow_negative_numbers = true)]
+        key: Vec<String>,
+        /// The folder of the state [default: .gale/NAME]
+        #[arg(long, value_name = "DIR")]
+        state: Option<PathBuf>,
+        /// Print JSON Lines
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+#[derive(Args)]
+struct Resuming {
+    /// The folder for the state [default: .gale/NAME]
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+    /// Start anew, and lose the state of an unfinished run
+    #[arg(long)]
+    fresh: bool,
+    /// Go on without this saved state
+    #[arg(long, value_name = "COMPONENT[.FIELD]")]
+    drop_state: Vec<gale_engine::DroppedState>,
 }
 
 #[derive(Args)]
@@ -68,10 +100,13 @@ fn parse_assignment(text: &str) -> Result<(String, String), &'static str> {
 }
 
 fn main() -> ExitCode {
-    let (result, options) = match Cli::parse().command {
-        Command::Run { spec, options } => (run::run(&spec, &options), options),
-        Command::Check { spec, options } => (check::check(&spec, &options), options),
-        Command::Build { path, options } => (build::build(&path, &options), options),
+    let (result, as_json) = match Cli::parse().command {
+        Command::Run { spec, options, resuming } => (run::run(&spec, &options, resuming), options.json),
+        Command::Check { spec, options } => (check::check(&spec, &options), options.json),
+        Command::Build { path, options } => (build::build(&path, &options), options.json),
+        Command::State { name, component, key, state, json } => {
+            (state::show(&state::folder(state.as_deref(), &name), &name, &component, &key, json), json)
+        }
     };
-    result.map_or_else(|exit| exit.report(options.json), |()| ExitCode::SUCCESS)
+    result.map_or_else(|exit| exit.report(as_json), |()| ExitCode::SUCCESS)
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gale_engine::{Counts, Stats, printable};
+use gale_engine::{Commits, Counts, Stats, printable};
 use gale_spec::{Component, ComponentId, Plan, Role};
 use indicatif::HumanCount;
 use serde_json::json;
@@ -14,16 +14,27 @@ const HEADINGS: [&str; 9] =
 pub struct Summary<'a> {
     plan: &'a Plan,
     counts: Vec<Counts>,
+    commits: Commits,
     elapsed: Duration,
 }
 
 impl<'a> Summary<'a> {
     pub fn at_start(plan: &'a Plan) -> Self {
-        Self { plan, counts: vec![Counts::default(); plan.components.len()], elapsed: Duration::ZERO }
+        Self {
+            plan,
+            counts: vec![Counts::default(); plan.components.len()],
+            commits: Commits::default(),
+            elapsed: Duration::ZERO,
+        }
     }
 
     pub fn take(plan: &'a Plan, stats: &Stats, elapsed: Duration) -> Self {
-        Self { plan, counts: (0..plan.components.len()).map(|id| stats.counts(ComponentId(id))).collect(), elapsed }
+        Self {
+            plan,
+            counts: (0..plan.components.len()).map(|id| stats.counts(ComponentId(id))).collect(),
+            commits: stats.commits(),
+            elapsed,
+        }
     }
 
     fn components(&self) -> impl Iterator<Item = (&Component, &Counts)> {
@@ -57,7 +68,7 @@ impl<'a> Summary<'a> {
                 row.iter().zip(widths).skip(1).map(|(cell, width)| format!("  {cell:>width$}")).collect();
             format!("{:1$}{numbers}", row[0], widths[0])
         };
-        let title = format!("{}: {status} {:.2} s", self.plan.name, self.elapsed.as_secs_f64());
+        let title = format!("{}: {status} {:.2} s, {}", self.plan.name, self.elapsed.as_secs_f64(), self.committed());
         [title].into_iter().chain(rows.iter().map(line)).chain(self.outages()).collect::<Vec<_>>().join("\n")
     }
 
@@ -66,17 +77,30 @@ impl<'a> Summary<'a> {
             .components()
             .map(|(component, counts)| format!("{} {}", component.name, HumanCount(handled(component, counts))));
         format!(
-            "{}: running for {} s; {}",
+            "{}: running for {} s, {}; {}",
             self.plan.name,
             self.elapsed.as_secs(),
+            self.committed(),
             totals.chain(self.outages()).collect::<Vec<_>>().join("; ")
         )
     }
 
+    fn committed(&self) -> String {
+        if self.commits.epoch == 0 {
+            "nothing committed".to_owned()
+        } else {
+            format!("epoch {} committed", self.commits.epoch)
+        }
+    }
+
     fn outages(&self) -> impl Iterator<Item = String> {
         self.components().filter_map(|(component, counts)| {
-            Some(format!("{} is unavailable: {}", component.name, printable(counts.unavailable.as_ref()?)))
+            Some(format!("{} is unavailable: {}", component.name, printable(&self.outage(counts)?)))
         })
+    }
+
+    fn outage(&self, counts: &Counts) -> Option<String> {
+        counts.unavailable.as_ref().map(|cause| self.plan.secrets.hide(cause))
     }
 
     pub fn json(&self, status: &str) -> String {
@@ -84,12 +108,16 @@ impl<'a> Summary<'a> {
             let facts = json!({
                 "executors": component.executors, "tasks": component.tasks,
                 "received": counts.received, "emitted": counts.emitted, "failed": counts.failed,
-                "keys": counts.keys, "busy_seconds": counts.busy.as_secs_f64(), "unavailable": counts.unavailable,
+                "keys": counts.keys, "busy_seconds": counts.busy.as_secs_f64(), "unavailable": self.outage(counts),
             });
             (component.name.clone(), facts)
         };
         let components: serde_json::Map<_, _> = self.components().map(describe).collect();
-        json!({"name": self.plan.name, "status": status, "seconds": self.elapsed.as_secs_f64(), "components": components}).to_string()
+        json!({
+            "name": self.plan.name, "status": status, "seconds": self.elapsed.as_secs_f64(), "epoch": self.commits.epoch,
+            "last_commit": {"bytes": self.commits.bytes, "pause_seconds": self.commits.pause.as_secs_f64()},
+            "components": components,
+        }).to_string()
     }
 }
 

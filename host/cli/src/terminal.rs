@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use gale_engine::{Console, Level, TaskContext, printable};
+use gale_spec::Secrets;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::exit::Exit;
@@ -34,13 +35,15 @@ pub struct Terminal {
     progress: ProgressBar,
     shares_screen: bool,
     reports_logged: AtomicU64,
+    secrets: Secrets,
 }
 
 impl Terminal {
-    pub fn new() -> Self {
-        let progress =
-            ProgressBar::no_length().with_style(ProgressStyle::with_template("{msg}").expect("the template is valid"));
-        Self { progress, shares_screen: io::stdout().is_terminal(), reports_logged: AtomicU64::new(0) }
+    /// With `is_live`, progress on a screen is a table that is drawn over and over.
+    pub fn new(is_live: bool, secrets: Secrets) -> Self {
+        let progress = if is_live { ProgressBar::no_length() } else { ProgressBar::hidden() };
+        progress.set_style(ProgressStyle::with_template("{msg}").expect("the template is valid"));
+        Self { progress, shares_screen: io::stdout().is_terminal(), reports_logged: AtomicU64::new(0), secrets }
     }
 
     /// Shows `table` in place of the last one, or logs `line` now and then if there is no screen.
@@ -70,7 +73,7 @@ impl Console for Terminal {
             Level::Warn => "warning: ",
             Level::Error => "error: ",
         };
-        self.note(&format!("{}[{}] {level}{}", task.component, task.index, printable(message)));
+        self.note(&format!("{}[{}] {level}{}", task.component, task.index, printable(&self.secrets.hide(message))));
     }
 
     fn print(&self, lines: &[u8]) -> io::Result<()> {

@@ -49,6 +49,8 @@ pub struct TaskContext {
     pub count: usize,
     /// For each described stream, how many tasks a direct tuple can name; 0 if nobody reads it so.
     pub targets: Vec<u32>,
+    /// Whether a bolt gets only committed tuples.
+    pub is_committed: bool,
     /// For the log and results.
     pub console: Arc<dyn Console>,
     /// Ends a spout's [`Progress::Waiting`].
@@ -88,9 +90,24 @@ pub trait BoltFactory: Send + Sync {
     /// A new instance, which goes on from `task_state` if there is any.
     async fn open(&self, task: &TaskContext, task_state: Option<&Batch>) -> Result<Box<dyn Bolt>, Fault>;
 
+    /// Called once, before any task opens, with the state of each task that the last commit had.
+    async fn resume(&self, _task_states: &[Option<Batch>]) -> Result<(), Fault> {
+        Ok(())
+    }
+
     /// Called once, when every task of the topology has opened: the place for what cannot be undone.
     async fn start(&self) -> Result<(), Fault> {
         Ok(())
+    }
+
+    /// Whether a call that crashes may have had effects outside. If so, each call gets one tuple.
+    fn has_side_effects(&self) -> bool {
+        false
+    }
+
+    /// Whether it may take so long over a tuple that what is staged for it must be bounded by time.
+    fn may_be_slow(&self) -> bool {
+        false
     }
 }
 
@@ -99,6 +116,11 @@ pub trait BoltFactory: Send + Sync {
 pub trait Bolt: Send {
     /// One step. Nothing takes effect until it returns.
     async fn process(&mut self, call: Call<'_>) -> Result<Step, Fault>;
+
+    /// Called at each barrier: what it has written must be durable on return. It may return new task state.
+    async fn flush(&mut self) -> Result<Option<Batch>, Fault> {
+        Ok(None)
+    }
 }
 
 /// Why a bolt is called.
@@ -191,10 +213,33 @@ pub trait SpoutFactory: Send + Sync {
     /// A new instance.
     async fn open(&self, task: &TaskContext) -> Result<Box<dyn Spout>, Fault>;
 
+    /// Called once, before any task opens, with the splits that the last commit had. It fails if the
+    /// source no longer fits them, and otherwise returns those to go on from.
+    async fn resume(&self, splits: Vec<SavedSplit>) -> Result<Vec<SavedSplit>, Fault> {
+        Ok(splits)
+    }
+
+    /// Whether new splits may appear at any time, so that it never ends. A split of such a spout is
+    /// forgotten once it has ended, and its name is not used again.
+    fn is_endless(&self) -> bool {
+        false
+    }
+
     /// Whether an executor reads each split to its end before the next, rather than all in turn.
     fn reads_splits_in_order(&self) -> bool {
         false
     }
+}
+
+/// How far a split has been read.
+#[derive(Clone, Debug)]
+pub struct SavedSplit {
+    /// As `splits` gave it.
+    pub name: String,
+    /// One row, or `None` at its start.
+    pub position: Option<Batch>,
+    /// It is not read again.
+    pub has_ended: bool,
 }
 
 /// An instance of a spout.
@@ -206,7 +251,7 @@ pub trait Spout: Send {
     /// Reads up to `limit` tuples from a split, after `position`.
     async fn next(&mut self, split: &str, position: Option<&Batch>, limit: usize) -> Result<Read, Fault>;
 
-    /// Everything up to `position` has been through the whole topology.
+    /// Everything up to `position` is committed.
     async fn committed(&mut self, _split: &str, _position: &Batch) -> Result<(), Fault> {
         Ok(())
     }

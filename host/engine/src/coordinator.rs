@@ -1,11 +1,11 @@
-//! Decides when barriers start, which task reads each split, and when a topology is over.
+//! Decides when barriers start and commit, which task reads each split, and when a topology is over.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use gale_spec::{ComponentId, Plan, Role};
+use gale_spec::{Component, ComponentId, Plan, Role};
 
-use crate::mailbox::Barrier;
+use crate::mailbox::{Barrier, Occasion};
 
 /// What the coordinator is told.
 pub(crate) enum Report {
@@ -14,9 +14,13 @@ pub(crate) enum Report {
     /// One of its splits has caught up or ended, for the first time.
     CaughtUp { spout: ComponentId },
     /// One of a task's splits has ended.
-    Ended { spout: ComponentId, task: usize },
+    Ended { spout: ComponentId, task: usize, split: String },
     /// An executor has passed the barrier on.
-    Passed,
+    Passed { is_last: bool },
+    /// A bolt can stage no more, so the epoch should end early.
+    StageIsFull,
+    /// The checkpoint is durable, and the pointer has moved.
+    Saved,
     /// The user wants the topology to stop.
     Stop,
 }
@@ -31,8 +35,11 @@ pub(crate) enum Action {
     },
     /// Every spout is to put in a barrier.
     Start(Barrier),
-    /// The barrier has passed every executor.
-    Commit(Barrier),
+    /// The barrier has passed every executor, and their state is to be saved. It `is_last` if it
+    /// was so for each of them.
+    Save(Barrier),
+    /// Every executor is to learn of the commit. After that of a last barrier, the topology is over.
+    Announce(Barrier),
 }
 
 #[derive(Default)]
@@ -43,6 +50,7 @@ struct Source {
     /// How many splits each task is reading.
     load: Vec<usize>,
     is_listed: bool,
+    is_endless: bool,
     /// How many splits have never caught up.
     behind: usize,
     backlog: Backlog,
@@ -59,65 +67,103 @@ enum Backlog {
     Processed,
 }
 
+#[derive(Clone, Copy)]
+enum Phase {
+    Flowing,
+    /// The barrier has yet to pass this many executors.
+    Aligning(Barrier, usize),
+    Saving(Barrier),
+    Saved(Barrier),
+    Over,
+}
+
+/// Where a coordinator starts.
+#[derive(Default)]
+pub(crate) struct Start {
+    /// The last epoch that was committed.
+    pub epoch: u64,
+    /// That commit has staged tuples, which wait for the first commit of this run.
+    pub has_staged: bool,
+    /// The input had ended by then.
+    pub is_ending: bool,
+    /// The spouts that never end.
+    pub endless: Vec<ComponentId>,
+}
+
 pub(crate) struct Coordinator {
     /// The spouts come first in a plan, so their ids are indexes here.
     sources: Vec<Source>,
     executors: usize,
-    epoch: Duration,
+    period: Duration,
+    /// The number of the latest barrier.
+    epoch: u64,
     next_epoch: Instant,
-    /// The barrier in flight, and how many executors it has yet to pass.
-    in_flight: Option<(Barrier, usize)>,
+    phase: Phase,
+    /// Once it is not `Epoch`, it stays as it is.
+    occasion: Occasion,
     should_stop: bool,
 }
 
 impl Coordinator {
-    pub fn new(plan: &Plan, now: Instant) -> Self {
-        let spouts = plan.components.iter().take_while(|component| component.role == Role::Spout);
-        let sources = spouts
-            .map(|spout| Source { after: spout.after.clone(), load: vec![0; spout.tasks], ..Source::default() })
-            .collect();
-        let executors = plan.components.iter().map(|component| component.executors).sum();
+    pub fn new(plan: &Plan, start: &Start, now: Instant) -> Self {
+        let spouts = plan.components.iter().take_while(|component| component.role == Role::Spout).enumerate();
+        let source = |(id, spout): (usize, &Component)| Source {
+            after: spout.after.clone(),
+            load: vec![0; spout.tasks],
+            is_endless: start.endless.contains(&ComponentId(id)),
+            ..Source::default()
+        };
         Self {
-            sources,
-            executors,
-            epoch: plan.epoch,
-            next_epoch: now + plan.epoch,
-            in_flight: None,
+            sources: spouts.map(source).collect(),
+            executors: plan.components.iter().map(|component| component.executors).sum(),
+            period: plan.epoch,
+            epoch: start.epoch,
+            next_epoch: if start.has_staged || start.is_ending { now } else { now + plan.epoch },
+            phase: Phase::Flowing,
+            occasion: if start.is_ending { Occasion::End } else { Occasion::Epoch },
             should_stop: false,
         }
     }
 
     /// When to call [`Self::advance`] if nothing is reported before.
     pub fn deadline(&self) -> Option<Instant> {
-        self.in_flight.is_none().then_some(self.next_epoch)
+        matches!(self.phase, Phase::Flowing).then_some(self.next_epoch)
     }
 
-    /// Takes a report, or just the time. Nothing follows the commit of a last barrier.
+    /// Takes a report, or just the time.
     pub fn advance(&mut self, report: Option<Report>, now: Instant) -> Vec<Action> {
         if let Some(report) = report {
-            self.note(report);
+            self.note(report, now);
         }
         let mut actions = Vec::new();
-        if let Some((barrier, _)) = self.in_flight.take_if(|(_, remaining)| *remaining == 0) {
-            actions.push(Action::Commit(barrier));
-            if barrier != Barrier::Epoch {
-                return actions;
+        match self.phase {
+            Phase::Aligning(barrier, 0) => {
+                self.phase = Phase::Saving(barrier);
+                actions.push(Action::Save(barrier));
             }
-            self.move_backlogs(Backlog::Followed, Backlog::Processed);
+            Phase::Saved(barrier) => {
+                self.phase = if barrier.is_last { Phase::Over } else { Phase::Flowing };
+                self.move_backlogs(Backlog::Followed, Backlog::Processed);
+                actions.push(Action::Announce(barrier));
+            }
+            _ => {}
         }
-        self.assign_splits(&mut actions);
-        if self.in_flight.is_none()
-            && let Some(barrier) = self.barrier_due(now)
-        {
+        if self.occasion == Occasion::Epoch {
+            self.assign_splits(&mut actions);
+        }
+        if matches!(self.phase, Phase::Flowing) && self.is_barrier_due(now) {
             self.move_backlogs(Backlog::Emitted, Backlog::Followed);
-            self.in_flight = Some((barrier, self.executors));
-            self.next_epoch = now + self.epoch;
+            self.epoch += 1;
+            self.next_epoch = now + self.period;
+            let barrier =
+                Barrier { epoch: self.epoch, occasion: self.occasion, is_last: self.occasion != Occasion::Epoch };
+            self.phase = Phase::Aligning(barrier, self.executors);
             actions.push(Action::Start(barrier));
         }
         actions
     }
 
-    fn note(&mut self, report: Report) {
+    fn note(&mut self, report: Report, now: Instant) {
         match report {
             Report::Listed { spout, splits } => {
                 let source = &mut self.sources[spout.0];
@@ -128,8 +174,25 @@ impl Coordinator {
                 }
             }
             Report::CaughtUp { spout } => self.sources[spout.0].behind -= 1,
-            Report::Ended { spout, task } => self.sources[spout.0].load[task] -= 1,
-            Report::Passed => self.in_flight.iter_mut().for_each(|(_, remaining)| *remaining -= 1),
+            Report::Ended { spout, task, split } => {
+                let source = &mut self.sources[spout.0];
+                source.load[task] -= 1;
+                if source.is_endless {
+                    source.known.remove(&split);
+                }
+            }
+            Report::Passed { is_last } => {
+                if let Phase::Aligning(barrier, remaining) = &mut self.phase {
+                    barrier.is_last &= is_last;
+                    *remaining -= 1;
+                }
+            }
+            Report::StageIsFull => self.next_epoch = now,
+            Report::Saved => {
+                if let Phase::Saving(barrier) = self.phase {
+                    self.phase = Phase::Saved(barrier);
+                }
+            }
             Report::Stop => self.should_stop = true,
         }
     }
@@ -156,19 +219,22 @@ impl Coordinator {
         }
     }
 
-    fn barrier_due(&self, now: Instant) -> Option<Barrier> {
+    /// Also settles the occasion.
+    fn is_barrier_due(&mut self, now: Instant) -> bool {
         let has_ended = |source: &Source| {
-            source.is_listed && source.unassigned.is_empty() && source.load.iter().all(|load| *load == 0)
+            !source.is_endless
+                && source.is_listed
+                && source.unassigned.is_empty()
+                && source.load.iter().all(|load| *load == 0)
+        };
+        self.occasion = match self.occasion {
+            Occasion::Epoch if self.sources.iter().all(has_ended) => Occasion::End,
+            Occasion::Epoch if self.should_stop => Occasion::Stop,
+            settled => settled,
         };
         let mut awaited = self.sources.iter().flat_map(|source| &source.after);
-        if self.sources.iter().all(has_ended) {
-            Some(Barrier::End)
-        } else if self.should_stop {
-            Some(Barrier::Stop)
-        } else if now >= self.next_epoch || awaited.any(|earlier| self.sources[earlier.0].backlog == Backlog::Emitted) {
-            Some(Barrier::Epoch)
-        } else {
-            None
-        }
+        self.occasion != Occasion::Epoch
+            || now >= self.next_epoch
+            || awaited.any(|earlier| self.sources[earlier.0].backlog == Backlog::Emitted)
     }
 }

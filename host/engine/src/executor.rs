@@ -6,11 +6,15 @@ use std::time::Instant;
 use gale_spec::{Component, ComponentId, Plan};
 use tokio::sync::mpsc;
 
+use crate::checkpoint::Snapshot;
 use crate::coordinator::Report;
-use crate::mailbox::{Mailbox, Message};
+use crate::mailbox::{Barrier, Mailbox, Message};
 use crate::outbox::Outbox;
 use crate::sizer::Sizer;
 use crate::stats::Counters;
+
+/// The way to the coordinator. A report that a barrier has passed comes with the state at that point.
+pub(crate) type Reporter = mpsc::UnboundedSender<(Report, Option<Snapshot>)>;
 
 /// The tasks of one executor, in the order of their slots. They are dealt out like cards.
 pub(crate) fn tasks_of(component: &Component, executor: usize) -> impl Iterator<Item = usize> + use<> {
@@ -24,16 +28,11 @@ pub(crate) struct Executor {
     pub outbox: Outbox,
     pub sizer: Sizer,
     pub counters: Arc<Counters>,
-    coordinator: mpsc::UnboundedSender<Report>,
+    coordinator: Reporter,
 }
 
 impl Executor {
-    pub fn new(
-        plan: Arc<Plan>,
-        id: ComponentId,
-        counters: Arc<Counters>,
-        coordinator: mpsc::UnboundedSender<Report>,
-    ) -> Self {
+    pub fn new(plan: Arc<Plan>, id: ComponentId, counters: Arc<Counters>, coordinator: Reporter) -> Self {
         Self {
             plan,
             id,
@@ -51,7 +50,11 @@ impl Executor {
 
     /// If the coordinator is gone, this executor is about to be cancelled.
     pub fn report(&self, report: Report) {
-        let _ = self.coordinator.send(report);
+        let _ = self.coordinator.send((report, None));
+    }
+
+    pub fn report_passed(&self, barrier: Barrier, snapshot: Snapshot) {
+        let _ = self.coordinator.send((Report::Passed { is_last: barrier.is_last }, Some(snapshot)));
     }
 
     /// Returns the next message, which may or may not bring credit.

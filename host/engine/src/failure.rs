@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 
-use gale_spec::{Component, ComponentId, ERRORS};
+use gale_spec::{ComponentId, ERRORS, Plan};
 
 use crate::batch::{BatchBuilder, Value};
 use crate::component::{Emitted, Fault, TaskContext};
@@ -15,10 +15,33 @@ const SHOWN_CHARACTERS: usize = 1000;
 /// Why a topology could not start, or go on.
 #[derive(Debug)]
 pub struct RunError {
-    /// The component at fault, if one is.
-    pub component: Option<ComponentId>,
+    /// Whose fault it is.
+    pub blame: Blame,
     /// What happened, where, and what to do.
     pub message: String,
+}
+
+/// What must change for a topology to run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Blame {
+    /// This component's part of the spec. Nothing has run.
+    Component(ComponentId),
+    /// The command. Nothing has run.
+    Command,
+    /// Something that failed: a tuple, a component, the store or the machine.
+    Failure,
+}
+
+impl RunError {
+    pub(crate) fn failure(message: impl fmt::Display) -> Self {
+        Self { blame: Blame::Failure, message: message.to_string() }
+    }
+}
+
+impl From<tokio::task::JoinError> for RunError {
+    fn from(panic: tokio::task::JoinError) -> Self {
+        Self::failure(format!("a fault in Gale itself: {panic}"))
+    }
 }
 
 impl fmt::Display for RunError {
@@ -33,6 +56,12 @@ impl std::error::Error for RunError {}
 pub(crate) enum Halt {
     Failed(String),
     OutputClosed,
+}
+
+impl From<RunError> for Halt {
+    fn from(error: RunError) -> Self {
+        Self::Failed(error.message)
+    }
 }
 
 impl Halt {
@@ -70,12 +99,15 @@ pub(crate) struct Failure {
 
 /// Puts a task's failures on its `errors` stream. If nobody reads it, the first stops the topology.
 pub(crate) fn report(
-    failures: Vec<Failure>,
-    component: &Component,
+    mut failures: Vec<Failure>,
+    plan: &Plan,
+    id: ComponentId,
     task: &TaskContext,
     counters: &Counters,
     outbox: &mut Outbox,
 ) -> Result<(), Halt> {
+    failures.iter_mut().for_each(|failure| failure.cause = plan.secrets.hide(&failure.cause));
+    let component = &plan[id];
     let Some(first) = failures.first() else { return Ok(()) };
     let stream = component.errors_stream();
     if !outbox.is_read(stream) {

@@ -2,10 +2,10 @@
 //! every process and release, since state is stored by group.
 
 use arrow_buffer::{Buffer, ScalarBuffer};
-use gale_spec::{KEY_GROUPS, Kind};
+use gale_spec::{Field, KEY_GROUPS, Kind};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::batch::{Batch, Value, Values};
+use crate::batch::{Batch, BatchBuilder, Column, Value, Values};
 
 /// The longest key that fits in a [`Key::cell`].
 const INLINE_BYTES: usize = 15;
@@ -79,6 +79,27 @@ impl Keys {
         Self { offsets: offsets.into(), data: data.into() }
     }
 
+    /// Keys that are stored as a column of bytes.
+    pub fn stored(column: &Column) -> Self {
+        let Values::Variable { offsets, data } = column.values() else { panic!("keys are stored as bytes") };
+        Self { offsets: offsets.clone(), data: data.clone() }
+    }
+
+    /// The values that the keys were made of, unless they are no keys of these fields.
+    pub fn decode(&self, fields: &[Field]) -> Option<Batch> {
+        let mut values = BatchBuilder::new(fields);
+        for row in 0..self.offsets.len() - 1 {
+            match (fields, self.bytes(row)) {
+                ([Field { kind: Kind::String, .. }], [NULL_STRING]) => values.push([Value::Null]),
+                ([Field { kind: Kind::String, .. }], text) => values.push([Value::String(str::from_utf8(text).ok()?)]),
+                (_, mut rest) => {
+                    values.push(fields.iter().map(|field| decode(field.kind, &mut rest)).collect::<Option<Vec<_>>>()?)
+                }
+            }
+        }
+        Some(values.finish())
+    }
+
     pub fn bytes(&self, row: usize) -> &[u8] {
         &self.data[self.offsets[row] as usize..self.offsets[row + 1] as usize]
     }
@@ -127,4 +148,15 @@ fn encode(value: Value<'_>, out: &mut Vec<u8>) {
     };
     out.push(1);
     out.extend_from_slice(&word.to_le_bytes());
+}
+
+fn decode<'a>(kind: Kind, rest: &mut &'a [u8]) -> Option<Value<'a>> {
+    if *rest.split_off_first()? == 0 {
+        return Some(Value::Null);
+    } else if !kind.is_variable() {
+        return Some(Value::of_word(kind, u64::from_le_bytes(rest.split_off(..8)?.try_into().ok()?)));
+    }
+    let length = u32::from_le_bytes(rest.split_off(..4)?.try_into().ok()?);
+    let bytes = rest.split_off(..length as usize)?;
+    if kind == Kind::Bytes { Some(Value::Bytes(bytes)) } else { str::from_utf8(bytes).ok().map(Value::String) }
 }

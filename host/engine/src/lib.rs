@@ -6,6 +6,7 @@
 mod backoff;
 mod batch;
 mod bolt;
+mod checkpoint;
 mod component;
 mod coordinator;
 mod executor;
@@ -13,7 +14,10 @@ mod failure;
 mod grouping;
 mod key;
 mod mailbox;
+mod opening;
 mod outbox;
+#[cfg(test)]
+mod simulation;
 mod sizer;
 mod spout;
 mod state;
@@ -21,11 +25,13 @@ mod stats;
 mod topology;
 
 pub use batch::{Batch, BatchBuilder, Column, ColumnBuilder, Value, Values, printable};
+pub use checkpoint::{Committed, DroppedState, Rows, Store};
 pub use component::{
     Bolt, BoltFactory, Call, Cause, Code, Console, Emitted, Fault, KeyedChanges, KeyedState, Level, Progress, Read,
-    RowFailure, Spout, SpoutFactory, Step, TaskContext, Unparsed,
+    RowFailure, SavedSplit, Spout, SpoutFactory, Step, TaskContext, Unparsed,
 };
-pub use failure::RunError;
+pub use failure::{Blame, RunError};
 pub use mailbox::Waker;
-pub use stats::{Counts, Stats};
-pub use topology::{Options, Outcome, Stopper, Topology};
+pub use opening::Options;
+pub use stats::{Commits, Counts, Stats};
+pub use topology::{Outcome, Stopper, Topology};

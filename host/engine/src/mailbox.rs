@@ -8,16 +8,26 @@ use std::time::Instant;
 use tokio::sync::mpsc;
 
 use crate::batch::Batch;
+use crate::component::SavedSplit;
 
-/// What follows a barrier.
+/// Why a barrier is sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Barrier {
-    /// Another epoch.
+pub(crate) enum Occasion {
+    /// An epoch is over, and another follows.
     Epoch,
-    /// Nothing, since the input has ended.
+    /// The input has ended.
     End,
-    /// Nothing, since the user asked to stop.
+    /// The user asked to stop.
     Stop,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Barrier {
+    pub epoch: u64,
+    pub occasion: Occasion,
+    /// The sender will send no more tuples. Barriers go on until that is true of every executor,
+    /// since a bolt with staged tuples may emit after they are committed.
+    pub is_last: bool,
 }
 
 pub(crate) enum Message {
@@ -28,9 +38,13 @@ pub(crate) enum Message {
     /// The receiver on this link has room for more bytes.
     Credit { link: usize, bytes: i64 },
     /// A split for the spout task in this slot.
-    Assign { slot: usize, split: String },
-    /// The latest barrier has passed every executor.
+    Assign { slot: usize, split: SavedSplit },
+    /// To a bolt that stages: a barrier has started, so all that is ahead of it must be let in.
+    BarrierStarted,
+    /// The latest barrier's checkpoint is committed.
     Committed,
+    /// The last commit is made, and the executor is to end.
+    Finish,
     /// A waiting spout has something to read.
     Wake,
 }

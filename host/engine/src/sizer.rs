@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-const MAX_ROWS: usize = 8192;
+pub(crate) const MAX_ROWS: usize = 8192;
 /// The output that a call aims for: with its input, it stays in the processor's cache.
 const AIMED_BYTES: usize = 1 << 17;
 /// The output at which a call ends early.
@@ -30,6 +30,11 @@ impl Sizer {
     /// The most tuples for the next call.
     pub fn rows(&self) -> usize {
         self.rows
+    }
+
+    /// About how many tuples go through in a second, if any has yet.
+    pub fn rate(&self) -> Option<f64> {
+        (self.recent_rows > 0.0).then(|| self.recent_rows / self.recent_seconds)
     }
 
     /// The executor had work, and waited this long for credit.

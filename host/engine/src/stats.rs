@@ -50,12 +50,31 @@ impl Counters {
 
 /// A live view of a topology's totals.
 #[derive(Clone)]
-pub struct Stats(pub(crate) Vec<Arc<Counters>>);
+pub struct Stats {
+    pub(crate) components: Vec<Arc<Counters>>,
+    pub(crate) commits: Arc<Mutex<Commits>>,
+}
+
+/// What has been committed.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Commits {
+    /// The last epoch that was committed, by this run or by the one that it goes on from.
+    pub epoch: u64,
+    /// How much the last commit wrote.
+    pub bytes: usize,
+    /// The longest that an executor paused to hand over its state for it.
+    pub pause: Duration,
+}
 
 impl Stats {
+    /// What has been committed so far.
+    pub fn commits(&self) -> Commits {
+        *self.commits.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// A component's totals as they are now.
     pub fn counts(&self, component: ComponentId) -> Counts {
-        let counters = &self.0[component.0];
+        let counters = &self.components[component.0];
         Counts {
             received: counters.received.load(Relaxed),
             emitted: counters.emitted.load(Relaxed),

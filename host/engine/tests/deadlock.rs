@@ -99,6 +99,7 @@ fn assert_delivers_everything(bolts: &[Shape], credit: usize, threads: usize) {
     let mut expected = vec![TUPLES, TUPLES];
     for (executors, more_tasks, groupings) in bolts {
         let (name, tasks) = (expected.len(), executors + more_tasks);
+        let deliver = if (name + tasks) % 3 == 0 { "committed" } else { "immediate" };
         let mut inputs: Vec<_> =
             groupings.iter().take(name).enumerate().filter_map(|(from, grouping)| Some((from, (*grouping)?))).collect();
         if inputs.is_empty() {
@@ -111,15 +112,20 @@ fn assert_delivers_everything(bolts: &[Shape], credit: usize, threads: usize) {
                 .sum(),
         );
         let inputs: String = inputs.iter().map(|(from, grouping)| format!("c{from}: {grouping}, ")).collect();
-        spec += &format!("  c{name}: {{use: relay, parallelism: {executors}, tasks: {tasks}, inputs: {{{inputs}}}}}\n");
+        spec += &format!(
+            "  c{name}: {{use: relay, deliver: {deliver}, parallelism: {executors}, tasks: {tasks}, inputs: {{{inputs}}}}}\n"
+        );
     }
     let (plan, code) = Spec::parse(Path::new("graph.yaml"), &spec, &[]).unwrap().check(&mut Relay::default()).unwrap();
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_time().build().unwrap();
     let emitted: Vec<u64> = runtime.block_on(async {
-        let topology =
-            Topology::open(Arc::new(plan), code, Options { credit, ..Options::new(Arc::new(Relay::default())) })
-                .await
-                .unwrap();
+        let topology = Topology::open(
+            Arc::new(plan),
+            code,
+            Options { credit, ..Options::new(Arc::new(Relay::default()), Store::in_memory()) },
+        )
+        .await
+        .unwrap();
         let stats = topology.stats();
         let outcome = tokio::time::timeout(Duration::from_secs(60), topology.run()).await;
         assert_eq!(outcome.unwrap_or_else(|_| panic!("deadlock in:\n{spec}")).unwrap(), Outcome::Finished);

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::allow::Allow;
 use crate::description::{Description, Field, Role};
 use crate::document::Limits;
 use crate::node::{Node, SpecPath};
@@ -40,6 +41,8 @@ pub struct Request<'a> {
     pub with: &'a Node,
     /// What it may use up.
     pub limits: Limits,
+    /// What it may reach.
+    pub allow: &'a Allow,
     /// What a bolt reads, or `None` if a fault upstream leaves that unknown.
     pub inputs: Option<&'a [Incoming<'a>]>,
     pub(crate) spec_dir: &'a Path,

@@ -43,6 +43,7 @@ impl Spec {
                 uses_span: declared.node.span_of("use"),
                 with: &declared.with,
                 limits: keys.limits,
+                allow: &declared.allow,
                 inputs: is_whole.then_some(&incoming),
                 spec_dir: &self.dir,
             };
@@ -62,7 +63,7 @@ impl Spec {
         if !problems.is_empty() {
             return Err(self.error(problems));
         }
-        Ok((Plan { name: self.name.clone(), epoch: self.epoch, components }, code))
+        Ok((Plan { name: self.name.clone(), epoch: self.epoch, components, secrets: self.secrets.clone() }, code))
     }
 }
 
@@ -104,7 +105,10 @@ impl Graph<'_> {
         let is_wildcard = |input: &&DeclaredInput| input.parts() == ("*", Some(ERRORS));
         let mut links = vec![Vec::new(); self.components.len()];
         for (reader, bolt) in self.components.iter().enumerate() {
-            if bolt.role == Role::Bolt && bolt.inputs.is_empty() && problems.is_empty() {
+            if bolt.role == Role::Bolt
+                && bolt.inputs.is_empty()
+                && (problems.is_empty() || !bolt.node.may_have("inputs"))
+            {
                 problems.add(
                     bolt.span,
                     format!("the bolt `{}` reads nothing; give it `inputs`, such as `{{lines: shuffle}}`", bolt.name),

@@ -128,7 +128,7 @@ impl<'a> de::Deserializer<'a> for Decoder<'a> {
     }
 
     fn deserialize_u32<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_u32(self.parse("a whole number, 0 or more")?)
+        visitor.visit_u32(self.parse("a count, such as `2`")?)
     }
 
     fn deserialize_f64<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Error> {

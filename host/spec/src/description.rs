@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::plan::ERRORS;
+use crate::plan::{ERRORS, ID};
 
 const VERSION: u32 = 1;
 const MAX_LIST_LENGTH: usize = 1024;
@@ -61,6 +61,11 @@ impl Field {
     /// The index of the field called `name`.
     pub fn position(fields: &[Self], name: &str) -> Option<usize> {
         fields.iter().position(|field| field.name == name)
+    }
+
+    /// The kind of each field.
+    pub fn kinds(fields: &[Self]) -> Vec<Kind> {
+        fields.iter().map(|field| field.kind).collect()
     }
 
     /// The name of each field.
@@ -155,6 +160,12 @@ pub struct Description {
     /// The ports stand for the spec's inputs, in order. For built-ins that take any fields.
     #[serde(skip)]
     pub port_per_input: bool,
+    /// It gets only committed tuples, unless the spec says otherwise. For built-ins.
+    #[serde(skip)]
+    pub prefers_committed: bool,
+    /// It sorts out its tasks' state itself when their number changes. For built-ins.
+    #[serde(skip)]
+    pub rescales_task_state: bool,
 }
 
 impl Description {
@@ -182,8 +193,14 @@ impl Description {
         distinct("settings", self.settings.iter().map(|setting| setting.name.as_str()))?;
         distinct("ports", self.ports.iter().map(|port| port.name.as_str()))?;
         distinct("streams", self.streams.iter().map(|stream| stream.name.as_str()))?;
-        let tuples = self.ports.iter().map(|port| &port.fields).chain(self.streams.iter().map(|stream| &stream.fields));
-        for fields in tuples.chain([&self.keyed_state, &self.task_state, &self.position]) {
+        for port in &self.ports {
+            distinct("fields", Field::names(&port.fields).filter(|name| *name != ID))?;
+        }
+        for fields in self.streams.iter().map(|stream| &stream.fields).chain([
+            &self.keyed_state,
+            &self.task_state,
+            &self.position,
+        ]) {
             distinct("fields", Field::names(fields))?;
         }
         if self.streams.iter().any(|stream| stream.name == ERRORS) {

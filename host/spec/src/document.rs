@@ -8,12 +8,14 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use crate::allow::Allow;
 use crate::catalog::Uses;
 use crate::description::Role;
 use crate::inputs::{self, DeclaredInput};
 use crate::node::{Content, Node};
 use crate::plan::KEY_GROUPS;
 use crate::problem::{Problems, Span, SpecError};
+use crate::secrets::Secrets;
 use crate::units::{Period, Size};
 use crate::{params, yaml};
 
@@ -46,16 +48,25 @@ pub(crate) struct ComponentKeys {
     tasks: Option<u32>,
     #[serde(default)]
     pub limits: Limits,
+    allow: ReadApart,
     pub rate: Option<f64>,
     after: ReadApart,
     inputs: ReadApart,
     keep: ReadApart,
     pub tick: Option<Period>,
     pub retry: Option<Retry>,
+    pub deliver: Option<Deliver>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Deliver {
+    Committed,
+    Immediate,
 }
 
 const SPOUT_KEYS: [&str; 2] = ["rate", "after"];
-const BOLT_KEYS: [&str; 4] = ["inputs", "keep", "tick", "retry"];
+const BOLT_KEYS: [&str; 5] = ["inputs", "keep", "tick", "retry", "deliver"];
 
 /// What a WASM component may use up.
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -100,6 +111,7 @@ pub(crate) struct Declared {
     /// `None` if there is no telling what it is.
     pub known: Option<(Uses, ComponentKeys)>,
     pub with: Node,
+    pub allow: Allow,
     pub executors: usize,
     pub tasks: usize,
     pub inputs: Vec<DeclaredInput>,
@@ -115,6 +127,7 @@ pub struct Spec {
     pub(crate) components: Vec<Declared>,
     /// Held until the check, which adds its own.
     pub(crate) problems: Problems,
+    pub(crate) secrets: Secrets,
 }
 
 impl Spec {
@@ -136,11 +149,11 @@ impl Spec {
         let (file, text) = (path.display().to_string(), text.trim_start_matches('\u{feff}'));
         let mut problems = Problems::default();
         let Some(mut root) = yaml::parse(text, &mut problems) else { return Err(problems.into_error(&file, text)) };
-        params::fill(&mut root, set, &mut problems);
+        let secrets = params::fill(&mut root, set, &mut problems);
         let keys: TopologyKeys = root.decode(&mut problems).unwrap_or_default();
         match &keys.name {
             Some(name) => check_name(name, root.span_of("name"), &mut problems),
-            None if problems.is_empty() && root.get("spouts").is_some() => {
+            None if root.get("spouts").is_some() && !root.may_have("name") => {
                 problems.add(root.span, "the topology needs a `name`")
             }
             None => {}
@@ -151,7 +164,7 @@ impl Spec {
         let dir = path.parent().unwrap_or(Path::new("")).to_owned();
         let components = read_components(&root, &dir, &mut problems);
         let (name, epoch) = (keys.name.unwrap_or_default(), keys.epoch.map_or(Duration::from_secs(1), |epoch| epoch.0));
-        Ok(Self { file, text: text.to_owned(), dir, name, epoch, components, problems })
+        Ok(Self { file, text: text.to_owned(), dir, name, epoch, components, problems, secrets })
     }
 
     /// What each component's `use` names, and where, if the spec has no fault so far.
@@ -168,7 +181,9 @@ impl Spec {
 
     /// These problems, ready to show with the spec's lines.
     pub fn error(&self, problems: Problems) -> SpecError {
-        problems.into_error(&self.file, &self.text)
+        let mut error = problems.into_error(&self.file, &self.text);
+        error.problems.iter_mut().for_each(|problem| problem.message = self.secrets.hide(&problem.message));
+        error
     }
 }
 
@@ -210,7 +225,8 @@ fn read_component(name: &str, span: Span, role: Role, node: &Node, dir: &Path, p
         _ => Vec::new(),
     };
     let with = node.get("with").cloned().unwrap_or(Node { span: node.span_of("use"), content: Content::Null });
-    Declared { name: name.to_owned(), span, role, node: node.clone(), known, with, executors, tasks, inputs }
+    let allow = node.get("allow").map_or_else(Allow::default, |allow| Allow::read(allow, dir, problems));
+    Declared { name: name.to_owned(), span, role, node: node.clone(), known, with, allow, executors, tasks, inputs }
 }
 
 impl ComponentKeys {
@@ -222,8 +238,8 @@ impl ComponentKeys {
         if self.r#use.contains('/') || self.r#use.ends_with(".wasm") {
             return node.get("use")?.path(dir).map(Uses::Path);
         }
-        if let Some(limits) = node.get("limits") {
-            problems.add(limits.span, format!("`limits` is for WASM components, and `{}` is a built-in", self.r#use));
+        for (key, span, _) in node.entries().filter(|(key, ..)| ["limits", "allow"].contains(key)) {
+            problems.add(span, format!("`{key}` is for WASM components, and `{}` is a built-in", self.r#use));
         }
         Some(Uses::BuiltIn(self.r#use.clone()))
     }

@@ -1,6 +1,7 @@
 //! From a YAML spec to a checked [`Plan`]. The only I/O here is reading the spec and the
 //! environment variables that it names; a [`Catalog`] says what each component is.
 
+mod allow;
 mod catalog;
 mod check;
 mod decode;
@@ -11,14 +12,17 @@ mod node;
 mod params;
 mod plan;
 mod problem;
+mod secrets;
 mod units;
 mod wiring;
 mod yaml;
 
+pub use allow::Allow;
 pub use catalog::{Catalog, Incoming, Request, Uses};
 pub use description::{Description, Field, Kind, Port, Role, Setting, Stream};
 pub use document::{Limits, Retry, Spec};
 pub use node::{Node, SpecPath};
-pub use plan::{Component, ComponentId, ERRORS, Grouping, Input, KEY_GROUPS, Plan};
+pub use plan::{Component, ComponentId, ERRORS, Grouping, ID, Input, KEY_GROUPS, Plan};
 pub use problem::{Problem, Problems, Span, SpecError, suggest};
+pub use secrets::Secrets;
 pub use units::{Period, Size};

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use crate::problem::{Problems, Span};
+use crate::problem::{Problems, Span, nearest};
 
 /// A value of the spec.
 #[derive(Clone, Debug)]
@@ -53,6 +53,11 @@ impl Node {
         self.entries().find(|(name, ..)| *name == key).map(|(.., value)| value)
     }
 
+    /// Whether there is a value under `key` or under a slip for it, which is reported as such.
+    pub(crate) fn may_have(&self, key: &str) -> bool {
+        self.entries().any(|(name, _, value)| nearest(name, [key]).is_some() && !value.is_null())
+    }
+
     /// The place of the value under `key`, or else of this one.
     pub fn span_of(&self, key: &str) -> Span {
         self.get(key).unwrap_or(self).span
@@ -79,14 +84,18 @@ impl Node {
         self.entries()
     }
 
+    /// The items of a list. Any other value stands for a list of one.
+    pub(crate) fn items(&self) -> &[Node] {
+        match &self.content {
+            Content::List(items) => items,
+            _ => std::slice::from_ref(self),
+        }
+    }
+
     /// The names in a list, with their places. A single name stands for a list of one.
     pub fn names(&self, problems: &mut Problems) -> Vec<(String, Span)> {
-        let items = match &self.content {
-            Content::List(items) => items.as_slice(),
-            _ => std::slice::from_ref(self),
-        };
         let mut names: Vec<(String, Span)> = Vec::new();
-        for item in items {
+        for item in self.items() {
             let Some(name) = item.decode::<String>(problems) else { continue };
             if names.iter().any(|(earlier, _)| *earlier == name) {
                 problems.add(item.span, format!("{} is listed twice", item.found()));

@@ -4,17 +4,19 @@ use std::collections::BTreeMap;
 
 use crate::node::{Content, Node, Scalar};
 use crate::problem::{Problems, Span, suggest};
+use crate::secrets::Secrets;
 use crate::yaml::MAX_EXPANDED_BYTES;
 
 struct Filler {
     /// `None` for a param that has no value, which is reported once.
     params: BTreeMap<String, Option<Scalar>>,
     filled_bytes: usize,
+    secrets: Secrets,
 }
 
 /// Fills in every value below `root`, from the spec's `params` and the command line's `set`.
-pub(crate) fn fill(root: &mut Node, set: &[(String, String)], problems: &mut Problems) {
-    let mut filler = Filler { params: BTreeMap::new(), filled_bytes: 0 };
+pub(crate) fn fill(root: &mut Node, set: &[(String, String)], problems: &mut Problems) -> Secrets {
+    let mut filler = Filler { params: BTreeMap::new(), filled_bytes: 0, secrets: Secrets::default() };
     let declared: Vec<_> = root
         .get("params")
         .map_or(Vec::new(), |params| params.expect_entries("a mapping of names to values", problems).collect());
@@ -37,6 +39,7 @@ pub(crate) fn fill(root: &mut Node, set: &[(String, String)], problems: &mut Pro
             filler.walk(&mut section.value, 1, false, problems);
         }
     }
+    filler.secrets
 }
 
 impl Filler {
@@ -92,7 +95,10 @@ impl Filler {
                 return Err(format!("params fill in more than the limit of {} MiB of text", MAX_EXPANDED_BYTES >> 20));
             }
             filled.from_outside |= filled.text.is_empty() && value.from_outside;
-            is_secret |= value.redacted.is_some();
+            if let Some(shown) = &value.redacted {
+                self.secrets.add(&value.text, shown);
+                is_secret = true;
+            }
             filled.text.push_str(&value.text);
             redacted.push_str(value.shown());
             rest = after;

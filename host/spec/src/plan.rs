@@ -5,12 +5,16 @@ use std::time::Duration;
 use crate::description::{Description, Field, Kind, Role, Stream};
 use crate::document::Retry;
 use crate::problem::Span;
+use crate::secrets::Secrets;
 
 /// Keys hash to this many groups, so it is also the most tasks that a component can have.
 pub const KEY_GROUPS: usize = 720;
 
 /// The stream that carries a component's failed tuples.
 pub const ERRORS: &str = "errors";
+
+/// The field that a bolt with `deliver: committed` can read for a tuple's stable id.
+pub const ID: &str = "$id";
 
 /// A component's index in [`Plan::components`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -25,6 +29,8 @@ pub struct Plan {
     pub epoch: Duration,
     /// The spouts, then each bolt after all that it reads.
     pub components: Vec<Component>,
+    /// What no message may show.
+    pub secrets: Secrets,
 }
 
 impl std::ops::Index<ComponentId> for Plan {
@@ -54,8 +60,10 @@ pub struct Component {
     pub streams: Vec<Stream>,
     /// What a bolt reads.
     pub inputs: Vec<Input>,
-    /// The kinds of the key, for a bolt with keyed state.
-    pub key: Vec<Kind>,
+    /// For a bolt with keyed state, the fields of the key, as its first such input names them.
+    pub key: Vec<Field>,
+    /// Whether a bolt gets its tuples only once their epoch is committed.
+    pub is_committed: bool,
     /// The most tuples a second that a spout emits.
     pub rate: Option<f64>,
     /// The spouts that a spout waits for.
@@ -81,6 +89,8 @@ impl Component {
 /// One stream into one port of a bolt.
 #[derive(Debug)]
 pub struct Input {
+    /// `COMPONENT` or `COMPONENT.STREAM`.
+    pub name: String,
     /// The sender.
     pub from: ComponentId,
     /// An index into the sender's [`Component::streams`].
@@ -89,7 +99,9 @@ pub struct Input {
     pub grouping: Grouping,
     /// An index into the reader's described ports.
     pub port: usize,
-    /// For each of the port's fields, its index in the stream.
+    /// The stream's fields, and after them [`ID`] if the port reads that.
+    pub fields: Vec<Field>,
+    /// For each of the port's fields, its index in [`Self::fields`].
     pub columns: Vec<usize>,
 }
 

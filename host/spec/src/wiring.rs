@@ -2,10 +2,10 @@
 
 use crate::catalog::Incoming;
 use crate::description::{Description, Field, Kind, Port, Stream};
-use crate::document::{ComponentKeys, Declared};
+use crate::document::{ComponentKeys, Declared, Deliver};
 use crate::inputs::{DeclaredInput, GroupingName};
 use crate::node::Node;
-use crate::plan::{self, Component, ComponentId, Grouping, Input};
+use crate::plan::{self, Component, ComponentId, Grouping, ID, Input};
 use crate::problem::{Problems, Span, suggest};
 
 /// An input, and the stream that it names.
@@ -85,7 +85,7 @@ impl<'a> Source<'a> {
     }
 
     /// The stream's columns for the port's fields.
-    fn fit(&self, bolt: &str, port: &Port, problems: &mut Problems) -> Option<Vec<usize>> {
+    fn fit(&self, bolt: &str, port: &Port, is_committed: bool, problems: &mut Problems) -> Option<Vec<usize>> {
         let (source, span) = (&self.input.source, self.input.grouping_span);
         match self.input.grouping {
             Some(grouping) if port.keyed && grouping != GroupingName::Fields => {
@@ -103,6 +103,13 @@ impl<'a> Source<'a> {
             _ => {}
         }
         let column = |Field { name, kind }: &Field| {
+            match (name == ID, is_committed && *kind == Kind::String) {
+                (true, true) => return Ok(self.stream.fields.len()),
+                (true, false) => {
+                    return Err(format!("`{bolt}` reads `{ID}`, which is a string that needs `deliver: committed`"));
+                }
+                _ => {}
+            }
             let column = self.column(name).map_err(|cause| format!("`{bolt}` reads `{name}`, but {cause}"))?;
             match self.stream.fields[column].kind {
                 emitted if emitted == *kind => Ok(column),
@@ -129,6 +136,7 @@ pub(crate) fn wire(
     problems: &mut Problems,
 ) -> Option<Component> {
     let name = &declared.name;
+    let is_committed = keys.deliver.map_or(description.prefers_committed, |deliver| deliver == Deliver::Committed);
     let (mut inputs, mut key, mut fed) = (Vec::new(), None, vec![false; description.ports.len()]);
     for (position, source) in sources.iter().enumerate() {
         let grouping = source.grouping(problems);
@@ -137,10 +145,11 @@ pub(crate) fn wire(
             continue;
         };
         fed[port] = true;
-        let columns = source.fit(name, &description.ports[port], problems);
+        let columns = source.fit(name, &description.ports[port], is_committed, problems);
         if let (true, Some(Grouping::Fields(columns))) = (description.ports[port].keyed, &grouping) {
-            let kinds: Vec<Kind> = columns.iter().map(|column| source.stream.fields[*column].kind).collect();
-            let (first, expected) = key.get_or_insert((&source.input.source, kinds.clone()));
+            let fields: Vec<Field> = columns.iter().map(|column| source.stream.fields[*column].clone()).collect();
+            let (first, first_fields) = key.get_or_insert((&source.input.source, fields.clone()));
+            let (kinds, expected) = (Field::kinds(&fields), &Field::kinds(first_fields));
             if *expected != kinds {
                 let show = |kinds: &[Kind]| kinds.iter().map(Kind::to_string).collect::<Vec<_>>().join(", ");
                 let message = format!(
@@ -152,7 +161,10 @@ pub(crate) fn wire(
             }
         }
         if let (Some(grouping), Some(columns)) = (grouping, columns) {
-            inputs.push(Input { from: source.from, stream: source.index, grouping, port, columns });
+            let mut fields = source.stream.fields.clone();
+            fields.extend(columns.contains(&fields.len()).then(|| Field::new(ID, Kind::String)));
+            let (name, from, stream) = (source.input.source.clone(), source.from, source.index);
+            inputs.push(Input { name, from, stream, grouping, port, fields, columns });
         }
     }
     for (port, _) in description.ports.iter().zip(fed).filter(|(_, fed)| is_whole && !fed) {
@@ -176,7 +188,8 @@ pub(crate) fn wire(
         description,
         streams,
         inputs,
-        key: key.map_or(Vec::new(), |(_, kinds)| kinds),
+        key: key.map_or(Vec::new(), |(_, fields)| fields),
+        is_committed,
         rate: keys.rate,
         after: Vec::new(),
         tick: keys.tick.map(|tick| tick.0),

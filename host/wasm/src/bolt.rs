@@ -9,7 +9,7 @@ use gale_engine::{Batch, Bolt, BoltFactory, Call, Cause, Fault, KeyedChanges, Ro
 use crate::bindings::{processor, types};
 use crate::boundary::{self, lend};
 use crate::loader::Loaded;
-use crate::sandbox::{Sandbox, bounded};
+use crate::sandbox::Sandbox;
 
 pub(crate) struct Factory {
     pub loaded: Arc<Loaded>,
@@ -19,7 +19,7 @@ pub(crate) struct Factory {
 #[async_trait]
 impl BoltFactory for Factory {
     async fn open(&self, task: &TaskContext, task_state: Option<&Batch>) -> Result<Box<dyn Bolt>, Fault> {
-        let (mut sandbox, instance) = Sandbox::open(&self.loaded.component, self.loaded.limits, Some(task)).await?;
+        let (mut sandbox, instance) = Sandbox::open(&self.loaded.component, &self.loaded.rules, Some(task)).await?;
         let exports =
             self.exports.load(&mut sandbox.store, &instance).map_err(|error| Fault::Failed(format!("{error:#}")))?;
         let no_state = Batch::default();
@@ -27,8 +27,16 @@ impl BoltFactory for Factory {
         lend!(state = task_state.unwrap_or(&no_state));
         let entry = sandbox.enter();
         let opened = exports.call_open(&mut sandbox.store, boundary::task(task), settings, task_state.map(|_| state));
-        entry.finish(opened).await?.map_err(boundary::fault)?;
+        entry.finish(opened).await?.map_err(|problem| sandbox.fault(problem))?;
         Ok(Box::new(Instance { sandbox, exports, loaded: self.loaded.clone(), targets: task.targets.clone() }))
+    }
+
+    fn has_side_effects(&self) -> bool {
+        self.loaded.rules.allow.has_side_effects()
+    }
+
+    fn may_be_slow(&self) -> bool {
+        true
     }
 }
 
@@ -59,8 +67,8 @@ impl Bolt for Instance {
         let step = match self.sandbox.enter().finish(self.exports.call_process(&mut self.sandbox.store, lent)).await? {
             Ok(step) => step,
             // Some tuple is to blame, and the engine finds it as it does after a crash.
-            Err(types::Problem::Failed(cause)) => return Err(boundary::breach(bounded(cause))),
-            Err(problem) => return Err(boundary::fault(problem)),
+            Err(types::Problem::Failed(cause)) => return Err(boundary::breach(self.sandbox.explain(cause))),
+            Err(problem) => return Err(self.sandbox.fault(problem)),
         };
         let step =
             self.check(step, &call).map_err(|cause| boundary::breach(format!("its result is not valid: {cause}")))?;
@@ -95,12 +103,12 @@ impl Instance {
                 .task_state
                 .map(|state| boundary::batch("the task state", state, &description.task_state, Some(1)))
                 .transpose()?,
-            failures: check_failures(step.failures, consumed, call.stop_at_failure)?,
+            failures: check_failures(&self.sandbox, step.failures, consumed, call.stop_at_failure)?,
         })
     }
 
     fn check_row_sizes(&self, rows: &Batch) -> Result<(), Fault> {
-        let limit = self.loaded.limits.row;
+        let limit = self.loaded.rules.limits.row;
         let size = |row| rows.columns().iter().map(|column| column.bytes_at(row)).sum::<usize>();
         if rows.bytes() > limit.0 && (0..rows.rows()).any(|row| size(row) > limit.0) {
             return Err(boundary::breach(format!("a key's state is larger than its `limits.row` of {limit}")));
@@ -110,6 +118,7 @@ impl Instance {
 }
 
 fn check_failures(
+    sandbox: &Sandbox,
     failures: Vec<processor::Failure>,
     consumed: usize,
     stop_at_failure: bool,
@@ -117,8 +126,8 @@ fn check_failures(
     let mut next_row = 0;
     let checked = |processor::Failure { row, problem }| {
         let (cause, unavailable) = match problem {
-            types::Problem::Failed(cause) => (bounded(cause), false),
-            types::Problem::Unavailable(cause) => (bounded(cause), true),
+            types::Problem::Failed(cause) => (sandbox.explain(cause), false),
+            types::Problem::Unavailable(cause) => (sandbox.explain(cause), true),
         };
         let row = row as usize;
         if !(next_row..consumed).contains(&row) {

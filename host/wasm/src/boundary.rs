@@ -7,7 +7,6 @@ use gale_engine::{Batch, Column, Emitted, Fault, TaskContext, Values};
 use gale_spec::{Field, Kind, Stream};
 
 use crate::bindings::types;
-use crate::sandbox::bounded;
 
 const _: () = assert!(cfg!(target_endian = "little"), "numbers cross into guests as they lie in memory");
 
@@ -76,14 +75,6 @@ pub(crate) fn task(task: &TaskContext) -> types::Task<'_> {
         index: task.index as u32,
         count: task.count as u32,
         targets: &task.targets,
-    }
-}
-
-/// A problem with a call as a whole, for which no tuple is to blame.
-pub(crate) fn fault(problem: types::Problem) -> Fault {
-    match problem {
-        types::Problem::Failed(cause) => Fault::Failed(bounded(cause)),
-        types::Problem::Unavailable(cause) => Fault::Unavailable(bounded(cause)),
     }
 }
 

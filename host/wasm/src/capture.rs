@@ -59,6 +59,10 @@ impl Capture {
         }
     }
 
+    pub fn warn(&self, message: &str) {
+        self.add(Level::Warn, format!("{message}\n").as_bytes());
+    }
+
     /// Logs what is held.
     pub fn publish(&self) {
         let runs = std::mem::take(&mut *self.held()).runs;
@@ -72,7 +76,7 @@ impl Capture {
     pub fn last_words(&self) -> Option<String> {
         let (_, _, run) = std::mem::take(&mut *self.held()).runs.pop_if(|(_, is_stderr, _)| *is_stderr)?;
         let text = String::from_utf8_lossy(&run);
-        let lines: Vec<&str> = text.trim().lines().collect();
+        let lines: Vec<&str> = text.trim().lines().filter(|line| !line.contains("RUST_BACKTRACE")).collect();
         Some(lines[lines.len().saturating_sub(QUOTED_LINES)..].join("\n"))
     }
 }

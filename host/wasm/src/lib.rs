@@ -1,6 +1,7 @@
 //! WASM components as spouts and bolts: building, compiling, the sandbox, and the checks on all
 //! that a guest returns.
 
+mod access;
 mod bindings;
 mod bolt;
 mod boundary;
@@ -11,6 +12,7 @@ mod loader;
 mod sandbox;
 mod settings;
 mod spout;
+mod timer;
 
 pub use build::build;
 pub use loader::Loader;

@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use gale_engine::{Batch, Code, Fault};
-use gale_spec::{Description, Limits, Problems, Request, Role, SpecPath};
+use gale_spec::{Description, Problems, Request, Role, SpecPath};
 use tokio::runtime::Handle;
 use wasmtime::component::{HasSelf, InstancePre, Linker};
 use wasmtime::{Config, Engine};
 
+use crate::access::{self, Access};
 use crate::bindings::{host, processor, source};
-use crate::sandbox::{Guest, Sandbox};
+use crate::sandbox::{Guest, Rules, Sandbox};
 use crate::{bolt, build, cache, settings, spout};
 
 /// How often a guest that computes lets other tasks run, and has its time checked.
@@ -26,7 +27,7 @@ pub(crate) struct Loaded {
     pub component: InstancePre<Guest>,
     pub description: Description,
     pub settings: Batch,
-    pub limits: Limits,
+    pub rules: Rules,
 }
 
 enum Exports {
@@ -54,6 +55,7 @@ impl Loader {
         })?;
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+        access::add_to_linker(&mut linker)?;
         host::add_to_linker::<Guest, HasSelf<Guest>>(&mut linker, |guest| guest)?;
         Ok(Self { linker, runtime, prepared: HashMap::new() })
     }
@@ -68,7 +70,9 @@ impl Loader {
         let loaded = self.load(&path.resolved(), request).with_context(|| format!("cannot use `{path}`"));
         let (component, exports, description) = problems.accept(request.uses_span, loaded)?;
         let settings = settings::read(request, &description.settings, problems);
-        let loaded = Arc::new(Loaded { component, description: description.clone(), settings, limits: request.limits });
+        Access::check(request.allow, problems);
+        let rules = Rules { limits: request.limits, allow: Arc::new(request.allow.clone()), warned: Arc::default() };
+        let loaded = Arc::new(Loaded { component, description: description.clone(), settings, rules });
         let code = match exports {
             Exports::Spout(exports) => Code::Spout(Arc::new(spout::Factory { loaded, exports })),
             Exports::Bolt(exports) => Code::Bolt(Arc::new(bolt::Factory { loaded, exports })),
@@ -87,7 +91,9 @@ impl Loader {
             .or_insert_with(|| prepare(&self.linker, path).map_err(|error| format!("{error:#}")));
         let component = prepared.clone().map_err(anyhow::Error::msg)?;
         let exports = find_exports(&component, request.role)?;
-        let json = self.runtime.block_on(describe(&component, &exports, request.limits))?;
+        // A description depends on nothing outside, so checking a spec lets no guest out.
+        let rules = Rules { limits: request.limits, allow: Arc::default(), warned: Arc::default() };
+        let json = self.runtime.block_on(describe(&component, &exports, &rules))?;
         ensure!(
             json.len() <= MAX_DESCRIPTION_BYTES,
             "its description is past the limit of {} MiB",
@@ -132,9 +138,9 @@ fn misfit(role: Role, error: &wasmtime::Error) -> anyhow::Error {
     anyhow!("it does not fit the world `gale:component/{role}`: {error:#}")
 }
 
-async fn describe(component: &InstancePre<Guest>, exports: &Exports, limits: Limits) -> anyhow::Result<String> {
+async fn describe(component: &InstancePre<Guest>, exports: &Exports, rules: &Rules) -> anyhow::Result<String> {
     let crashed = |fault: Fault| anyhow!("it crashed before it could describe itself: {fault}");
-    let (mut sandbox, instance) = Sandbox::open(component, limits, None).await.map_err(crashed)?;
+    let (mut sandbox, instance) = Sandbox::open(component, rules, None).await.map_err(crashed)?;
     let (entry, store) = (sandbox.enter(), &mut sandbox.store);
     let json = match exports {
         Exports::Spout(exports) => {

@@ -1,34 +1,54 @@
 //! One instance's store: what it may use, and what its crashes are called.
 
-use std::time::Instant;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
 
 use gale_engine::{Fault, Level, TaskContext};
-use gale_spec::Limits;
+use gale_spec::{Allow, Limits};
 use wasmtime::component::{Instance, InstancePre, ResourceTable};
-use wasmtime::{ResourceLimiter, Store, Trap, UpdateDeadline, WasmBacktrace};
+use wasmtime::{ResourceLimiter, Store, Trap, WasmBacktrace};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
+use crate::access::Access;
 use crate::bindings::{host, types};
 use crate::capture::Capture;
+use crate::timer::Timer;
 
 const MAX_HANDLES: usize = 10_000;
 const SHOWN_FRAMES: usize = 8;
 const MAX_CAUSE_BYTES: usize = 16 << 10;
 
+/// What all of a component's instances may do.
+#[derive(Clone)]
+pub(crate) struct Rules {
+    pub limits: Limits,
+    pub allow: Arc<Allow>,
+    /// The warnings about `allow` that have been logged.
+    pub warned: Arc<AtomicU8>,
+}
+
 /// The host's data for an instance.
 pub(crate) struct Guest {
     wasi: WasiCtx,
+    http: WasiHttpCtx,
+    pub access: Access,
     handles: ResourceTable,
     capture: Capture,
     limits: Limits,
     /// Over all of its memories and tables.
     used_bytes: usize,
-    deadline: Instant,
 }
 
 impl WasiView for Guest {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         WasiCtxView { ctx: &mut self.wasi, table: &mut self.handles }
+    }
+}
+
+impl WasiHttpView for Guest {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        WasiHttpCtxView { hooks: &mut self.access, table: &mut self.handles, ctx: &mut self.http }
     }
 }
 
@@ -68,73 +88,83 @@ impl ResourceLimiter for Guest {
 
 pub(crate) struct Sandbox {
     pub store: Store<Guest>,
+    watch: Arc<Watch>,
 }
 
 impl Sandbox {
-    /// A new instance, with clocks, random numbers and a log, and no files, variables or network.
+    /// A new instance, with clocks, random numbers, a log, and whatever else its rules allow.
     pub async fn open(
         component: &InstancePre<Guest>,
-        limits: Limits,
+        rules: &Rules,
         task: Option<&TaskContext>,
     ) -> Result<(Self, Instance), Fault> {
-        let capture = Capture::new(task);
-        let wasi = WasiCtx::builder()
-            .stdout(capture.clone())
-            .stderr(capture.stderr())
-            .allow_tcp(false)
-            .allow_udp(false)
-            .build();
+        let (capture, access, timer, limits) =
+            (Capture::new(task), Access::new(rules.allow.clone()), Timer::default(), rules.limits);
+        let watch = Arc::new(Watch {
+            capture: capture.clone(),
+            access: access.clone(),
+            timer: timer.clone(),
+            rules: rules.clone(),
+        });
+        let mut wasi = WasiCtx::builder();
+        access.grant(wasi.stdout(capture.clone()).stderr(capture.stderr())).map_err(Fault::Failed)?;
         let mut handles = ResourceTable::new();
         handles.set_max_capacity(MAX_HANDLES);
-        let mut store = Store::new(
-            component.engine(),
-            Guest { wasi, handles, capture, limits, used_bytes: 0, deadline: Instant::now() },
-        );
+        let guest =
+            Guest { wasi: wasi.build(), http: WasiHttpCtx::new(), access, handles, capture, limits, used_bytes: 0 };
+        let mut store = Store::new(component.engine(), guest);
         store.limiter(|guest| guest);
         store.set_hostcall_fuel(limits.memory.0);
-        store.epoch_deadline_callback(|store| {
-            Ok(if Instant::now() < store.data().deadline {
-                UpdateDeadline::Yield(1)
-            } else {
-                UpdateDeadline::Interrupt
-            })
-        });
-        let mut sandbox = Self { store };
+        store.epoch_deadline_callback(move |_| Ok(timer.end_slice()));
+        let mut sandbox = Self { store, watch };
         let instance = sandbox.enter().finish(component.instantiate_async(&mut sandbox.store)).await?;
         Ok((sandbox, instance))
     }
 
-    /// Starts the clock for a call.
-    pub fn enter(&mut self) -> Entry {
+    /// Comes before each call.
+    pub fn enter(&mut self) -> Arc<Watch> {
         self.store.set_epoch_deadline(1);
-        let guest = self.store.data_mut();
-        guest.deadline = Instant::now() + guest.limits.call.0;
-        Entry { capture: guest.capture.clone(), limits: guest.limits, deadline: guest.deadline }
+        self.watch.access.start_call();
+        self.watch.clone()
+    }
+
+    /// A guest's account of a failure, cut to what is worth carrying, with what it may have been denied.
+    pub fn explain(&self, cause: String) -> String {
+        self.watch.access.explain(bounded(cause), false)
+    }
+
+    /// A problem with a call as a whole, for which no tuple is to blame.
+    pub fn fault(&self, problem: types::Problem) -> Fault {
+        match problem {
+            types::Problem::Failed(cause) => Fault::Failed(self.explain(cause)),
+            types::Problem::Unavailable(cause) => Fault::Unavailable(self.explain(cause)),
+        }
     }
 }
 
-/// A call under way.
-pub(crate) struct Entry {
+/// What minds an instance's calls while they have its store.
+pub(crate) struct Watch {
     capture: Capture,
-    limits: Limits,
-    deadline: Instant,
+    access: Access,
+    timer: Timer,
+    rules: Rules,
 }
 
-impl Entry {
-    /// Waits for the call. The epoch stops a guest that computes, and the timeout one that sleeps.
-    pub async fn finish<T>(self, call: impl Future<Output = wasmtime::Result<T>>) -> Result<T, Fault> {
-        let error = match tokio::time::timeout_at(self.deadline.into(), call).await {
-            Ok(Ok(value)) => {
+impl Watch {
+    /// Waits for the call.
+    pub async fn finish<T>(self: Arc<Self>, call: impl Future<Output = wasmtime::Result<T>>) -> Result<T, Fault> {
+        let error = match self.timer.limit(self.rules.limits.call.0, call).await {
+            Ok(value) => {
+                self.access.new_warnings(&self.rules.warned).for_each(|warning| self.capture.warn(warning));
                 self.capture.publish();
                 return Ok(value);
             }
-            Ok(Err(error)) => error,
-            Err(_) => Trap::Interrupt.into(),
+            Err(error) => error,
         };
         let trap = error.downcast_ref::<Trap>().copied();
         let mut cause = match (trap, self.capture.last_words()) {
             (Some(Trap::Interrupt), _) => {
-                format!("the call took longer than its `limits.call` of {}", self.limits.call)
+                format!("the call took longer than its `limits.call` of {}", self.rules.limits.call)
             }
             (Some(Trap::UnreachableCodeReached), Some(words)) => words,
             _ => error.root_cause().to_string(),
@@ -149,7 +179,10 @@ impl Entry {
         {
             cause += &format!("\n  at {name}");
         }
-        Err(Fault::Crashed { cause: bounded(cause), timed_out: trap == Some(Trap::Interrupt) })
+        Err(Fault::Crashed {
+            cause: self.access.explain(bounded(cause), true),
+            timed_out: trap == Some(Trap::Interrupt),
+        })
     }
 }
 
@@ -164,8 +197,7 @@ fn is_runtime(function: &str) -> bool {
         .any(|prefix| function.starts_with(prefix))
 }
 
-/// A guest's account of a failure, cut to what is worth carrying.
-pub(crate) fn bounded(mut cause: String) -> String {
+fn bounded(mut cause: String) -> String {
     cause.truncate(cause.floor_char_boundary(MAX_CAUSE_BYTES));
     cause
 }

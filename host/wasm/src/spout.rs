@@ -20,7 +20,7 @@ pub(crate) struct Factory {
 #[async_trait]
 impl SpoutFactory for Factory {
     async fn open(&self, task: &TaskContext) -> Result<Box<dyn Spout>, Fault> {
-        let (mut sandbox, instance) = Sandbox::open(&self.loaded.component, self.loaded.limits, Some(task)).await?;
+        let (mut sandbox, instance) = Sandbox::open(&self.loaded.component, &self.loaded.rules, Some(task)).await?;
         let exports =
             self.exports.load(&mut sandbox.store, &instance).map_err(|error| Fault::Failed(format!("{error:#}")))?;
         lend!(settings = &self.loaded.settings);
@@ -28,7 +28,7 @@ impl SpoutFactory for Factory {
             .enter()
             .finish(exports.call_open(&mut sandbox.store, boundary::task(task), settings))
             .await?
-            .map_err(boundary::fault)?;
+            .map_err(|problem| sandbox.fault(problem))?;
         Ok(Box::new(Instance { sandbox, exports, loaded: self.loaded.clone(), targets: task.targets.clone() }))
     }
 }
@@ -48,7 +48,7 @@ impl Spout for Instance {
             .enter()
             .finish(self.exports.call_splits(&mut self.sandbox.store))
             .await?
-            .map_err(boundary::fault)?;
+            .map_err(|problem| self.sandbox.fault(problem))?;
         if splits.len() > MAX_SPLITS {
             return Err(Fault::Failed(format!("it is past the limit of {MAX_SPLITS} splits")));
         }
@@ -62,7 +62,7 @@ impl Spout for Instance {
         let read = entry
             .finish(self.exports.call_next(&mut self.sandbox.store, split, position.map(|_| lent), limit as u32))
             .await?;
-        self.check(read.map_err(boundary::fault)?)
+        self.check(read.map_err(|problem| self.sandbox.fault(problem))?)
             .map_err(|cause| boundary::breach(format!("its result is not valid: {cause}")))
     }
 
@@ -72,7 +72,7 @@ impl Spout for Instance {
             .enter()
             .finish(self.exports.call_committed(&mut self.sandbox.store, split, position))
             .await?
-            .map_err(boundary::fault)
+            .map_err(|problem| self.sandbox.fault(problem))
     }
 }
 

@@ -29,7 +29,7 @@ pub fn bolt(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// a `Progress`, or on an `impl` with that as `next` and any of these:
 ///
 /// - `splits`, which returns the names of the parts that tasks can read apart;
-/// - `committed`, which is told each `Position` that has been through the whole topology;
+/// - `committed`, which is told each `Position` once it is committed;
 /// - `open`, which returns `Self`. Without it, `Self` is its `Default`.
 #[proc_macro_attribute]
 pub fn spout(arguments: TokenStream, item: TokenStream) -> TokenStream {

@@ -1,11 +1,12 @@
 //! Cuts bytes into records and records into tuples. How the bytes were chunked makes no difference.
 
+use std::io;
 use std::sync::Arc;
 
 use gale_engine::{Batch, BatchBuilder, Progress, Value};
 
 use super::schema::{Format, Schema};
-use super::{csv, jsonl};
+use super::{Bookmark, csv, feed, jsonl};
 
 /// The longest line, or CSV record.
 pub(super) const MAX_RECORD_BYTES: usize = 16 << 20;
@@ -69,21 +70,57 @@ enum Parser {
     Csv(csv::Parser),
 }
 
-pub(super) struct Decoder {
+pub(crate) struct Decoder {
     schema: Arc<Schema>,
     buffer: Vec<u8>,
     decoded_bytes: usize,
     has_ended: bool,
     is_stuck: bool,
-    /// The number of the next line.
-    line: u64,
+    bookmark: Bookmark,
     /// The line end and the parser, once the start of the input has told them.
     layout: Option<(u8, Parser)>,
 }
 
 impl Decoder {
     pub fn new(schema: Arc<Schema>) -> Self {
-        Self { schema, buffer: Vec::new(), decoded_bytes: 0, has_ended: false, is_stuck: false, line: 1, layout: None }
+        Self {
+            schema,
+            buffer: Vec::new(),
+            decoded_bytes: 0,
+            has_ended: false,
+            is_stuck: false,
+            bookmark: Bookmark::default(),
+            layout: None,
+        }
+    }
+
+    /// A decoder that has read `input` as far as its first record, and so knows how it is written.
+    pub fn after_start(schema: Arc<Schema>, mut input: impl io::Read) -> io::Result<Self> {
+        let mut decoder = Self::new(schema);
+        while decoder.layout.is_none() && !decoder.has_ended {
+            decoder.add(feed::read_chunk(&mut input)?);
+            decoder.decode(0).map_err(|(_, cause)| io::Error::other(cause))?;
+        }
+        Ok(decoder)
+    }
+
+    /// A decoder that goes on from `bookmark`, or from the start if no record is before that.
+    /// `input` is read from its start, for the header.
+    pub fn at(schema: Arc<Schema>, input: impl io::Read, bookmark: Bookmark) -> io::Result<Self> {
+        let fresh = Self::new(schema.clone());
+        if bookmark.offset == 0 {
+            return Ok(fresh);
+        }
+        let started = Self::after_start(schema, input)?;
+        Ok(if started.bookmark.offset > bookmark.offset {
+            fresh
+        } else {
+            Self { bookmark, layout: started.layout, ..fresh }
+        })
+    }
+
+    pub fn bookmark(&self) -> &Bookmark {
+        &self.bookmark
     }
 
     pub fn wants_more(&self) -> bool {
@@ -98,13 +135,8 @@ impl Decoder {
         self.buffer.extend(bytes);
     }
 
-    /// Whether the start of the input is behind it.
-    pub fn has_layout(&self) -> bool {
-        self.layout.is_some()
-    }
-
     /// Up to `limit` records. An error, with its line, is one that nothing after it can mend.
-    pub fn decode(&mut self, limit: usize) -> Result<Decoded, (u64, String)> {
+    pub(super) fn decode(&mut self, limit: usize) -> Result<Decoded, (u64, String)> {
         let (mut tuples, mut rejects) = (BatchBuilder::new(&self.schema.fields), Vec::new());
         if self.layout.is_none() {
             self.read_start().map_err(|cause| (1, cause))?;
@@ -119,29 +151,31 @@ impl Decoder {
                     break;
                 };
                 if length > MAX_RECORD_BYTES {
-                    return Err((self.line, too_long()));
+                    return Err((self.bookmark.lines + 1, too_long()));
                 } else if let Some(cause) = fault {
                     let record = &rest.bytes[..length];
                     let raw = record.strip_suffix(b"\n").unwrap_or(record);
                     rejects.push(Reject {
                         raw: raw.strip_suffix(b"\r").unwrap_or(raw).to_vec(),
-                        line: self.line,
+                        line: self.bookmark.lines + 1,
                         cause,
                     });
                 }
                 rest = rest.skip(length);
-                self.line += lines;
+                self.bookmark.lines += lines;
             }
         }
         if !has_whole_record && rest.bytes.len() > MAX_RECORD_BYTES {
-            return Err((self.line, too_long()));
+            return Err((self.bookmark.lines + 1, too_long()));
         }
         let progress = match has_whole_record {
             _ if rest.is_all && rest.bytes.is_empty() => Progress::Ended,
             true => Progress::More,
             false => Progress::Waiting,
         };
-        (self.decoded_bytes, self.is_stuck) = (self.buffer.len() - rest.bytes.len(), !has_whole_record);
+        let decoded = self.decoded_bytes..self.buffer.len() - rest.bytes.len();
+        self.bookmark.advance(&self.buffer[decoded.clone()]);
+        (self.decoded_bytes, self.is_stuck) = (decoded.end, !has_whole_record);
         Ok(Decoded { tuples: tuples.finish(), rejects, progress })
     }
 
@@ -165,10 +199,11 @@ impl Decoder {
                     return Ok(());
                 };
                 start += header.length;
-                self.line += header.lines;
+                self.bookmark.lines += header.lines;
                 Parser::Csv(parser)
             }
         };
+        self.bookmark.advance(&self.buffer[..start]);
         (self.decoded_bytes, self.layout) = (start, Some((line_end, parser)));
         Ok(())
     }

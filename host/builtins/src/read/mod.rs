@@ -1,5 +1,6 @@
 //! From a stream of bytes to tuples, in the formats `lines`, `jsonl` and `csv`.
 
+mod bookmark;
 mod csv;
 mod decoder;
 mod feed;
@@ -11,55 +12,64 @@ mod tests;
 mod time;
 
 use std::io;
-use std::sync::Arc;
 
 use gale_engine::{Emitted, Fault, Progress, Read, Unparsed, Waker};
 
-use decoder::Decoder;
+pub(crate) use bookmark::{Bookmark, HEAD_BYTES};
+pub(crate) use decoder::Decoder;
+pub(crate) use feed::CHUNK_BYTES;
 use feed::Feed;
 pub(crate) use schema::{Format, Schema};
 
-/// Reads one file or pipe, with no wait on the executor's thread.
+/// Reads one file or pipe to its end, with no wait on the executor's thread.
 pub(crate) struct Reader {
     /// What messages call the input.
     name: String,
     feed: Feed,
-    decoder: Decoder,
+    pub decoder: Decoder,
 }
 
 impl Reader {
+    /// What `open` gives must start at the decoder's bookmark.
     pub fn start<R: io::Read>(
         name: String,
-        schema: Arc<Schema>,
+        decoder: Decoder,
         waker: Waker,
         open: impl FnOnce() -> io::Result<R> + Send + 'static,
     ) -> Self {
-        Self { name, feed: Feed::start(open, waker), decoder: Decoder::new(schema) }
+        Self { name, feed: Feed::start(open, waker), decoder }
     }
 
     pub fn read(&mut self, limit: usize) -> Result<Read, Fault> {
         // Only a feed that was found empty is sure to wake the spout again.
         let mut is_dry = false;
         while !is_dry && self.decoder.wants_more() {
-            match self.feed.take().map_err(|error| Fault::Failed(format!("cannot read `{}`: {error}", self.name)))? {
+            match self.feed.take().map_err(|error| unreadable(&self.name, error))? {
                 Some(bytes) => self.decoder.add(bytes),
                 None => is_dry = true,
             }
         }
-        let decoded = self
-            .decoder
-            .decode(limit)
-            .map_err(|(line, cause)| Fault::Failed(format!("{}:{line}: {cause}", self.name)))?;
-        let unparsed = decoded.rejects.into_iter().map(|reject| Unparsed {
-            raw: reject.raw,
-            origin: format!("{}:{}", self.name, reject.line),
-            cause: reject.cause,
-        });
-        Ok(Read {
-            streams: vec![Emitted { tuples: decoded.tuples, ..Emitted::default() }],
-            unparsed: unparsed.collect(),
-            position: None,
-            progress: if decoded.progress == Progress::Waiting && !is_dry { Progress::More } else { decoded.progress },
-        })
+        let read = decode(&mut self.decoder, &self.name, limit)?;
+        Ok(if read.progress == Progress::Waiting && !is_dry { Read { progress: Progress::More, ..read } } else { read })
     }
+}
+
+pub(crate) fn unreadable(name: &str, cause: impl std::fmt::Display) -> Fault {
+    Fault::Failed(format!("cannot read `{name}`: {cause}"))
+}
+
+/// Up to `limit` of the decoder's records, from the input that messages call `name`.
+pub(crate) fn decode(decoder: &mut Decoder, name: &str, limit: usize) -> Result<Read, Fault> {
+    let decoded = decoder.decode(limit).map_err(|(line, cause)| Fault::Failed(format!("{name}:{line}: {cause}")))?;
+    let unparsed = decoded.rejects.into_iter().map(|reject| Unparsed {
+        raw: reject.raw,
+        origin: format!("{name}:{}", reject.line),
+        cause: reject.cause,
+    });
+    Ok(Read {
+        streams: vec![Emitted { tuples: decoded.tuples, ..Emitted::default() }],
+        unparsed: unparsed.collect(),
+        position: None,
+        progress: decoded.progress,
+    })
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::Deserialize;
 
 const NOT_A_NUMBER: &str = "is not a number";
-const AMBIGUOUS: &str = "may hold a decimal mark or a thousands separator; say which is the decimal mark, as in `{kind: float, decimal: \",\"}`";
+const AMBIGUOUS: &str = "may hold a decimal mark or a thousands separator; give the field the file's decimal mark, as `decimal: \".\"` or `decimal: \",\"`";
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 pub(super) enum DecimalMark {
@@ -20,7 +20,6 @@ pub(super) fn int(text: &str, mark: Option<DecimalMark>) -> Result<i64, &'static
     if let Ok(int) = text.parse() {
         return Ok(int);
     }
-    // `1,234` is no int unless the comma separates thousands, but `1,000` is one either way.
     let with = |mark| match shift(&plain(text, mark)?, 0)? {
         (int, true) => Ok(int),
         (_, false) => Err("is not a whole number"),
@@ -28,7 +27,8 @@ pub(super) fn int(text: &str, mark: Option<DecimalMark>) -> Result<i64, &'static
     match mark
         .map_or_else(|| (with(DecimalMark::Point), with(DecimalMark::Comma)), |mark| (with(mark), Err(NOT_A_NUMBER)))
     {
-        (Ok(one), Ok(other)) if one != other => Err(AMBIGUOUS),
+        // In an int, `25,000` is thousands, but `25.000` is as likely a whole float.
+        (Ok(one), Ok(other)) if one != other && !text.contains(',') => Err(AMBIGUOUS),
         // With a point, it is more likely a fraction in the wrong column.
         (Err("is not a whole number"), Ok(_)) => Err(AMBIGUOUS),
         (Ok(int), _) | (_, Ok(int)) => Ok(int),

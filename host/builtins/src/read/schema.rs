@@ -1,16 +1,12 @@
 //! A reading spout's `format` and `fields`, and how text becomes a value of each kind.
 
-use std::io;
-use std::sync::Arc;
-
 use base64::Engine;
 use gale_engine::{ColumnBuilder, Value};
 use gale_spec::{Description, Field, Kind, Node, Problems, Stream};
 use serde::Deserialize;
 
-use super::decoder::Decoder;
 use super::number::{self, DecimalMark};
-use super::{feed, time};
+use super::time;
 
 const MAX_PATH_STEPS: usize = 32;
 /// How files spell a missing value, in any letter case.
@@ -104,16 +100,6 @@ impl Schema {
 
     pub fn description(&self) -> Description {
         Description { streams: vec![Stream::default_with(self.fields.clone())], ..Description::default() }
-    }
-
-    /// Reads as far as the first record, so that a wrong header is found before anything runs.
-    pub fn check_start(&self, mut input: impl io::Read) -> Result<(), String> {
-        let mut decoder = Decoder::new(Arc::new(self.clone()));
-        while !decoder.has_layout() && decoder.wants_more() {
-            decoder.add(feed::read_chunk(&mut input).map_err(|error| error.to_string())?);
-            decoder.decode(0).map_err(|(_, cause)| cause)?;
-        }
-        Ok(())
     }
 }
 

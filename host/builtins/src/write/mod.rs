@@ -4,7 +4,8 @@ mod csv;
 mod layout;
 mod table;
 
-use gale_engine::{Batch, Call, Cause, RowFailure, Step, Value};
+use gale_engine::{Batch, Call, Cause, KeyedState, RowFailure, Step, Value};
+use gale_spec::Field;
 
 pub(crate) use csv::is_formula;
 pub(crate) use layout::Layout;
@@ -71,24 +72,80 @@ impl Encoder {
         out
     }
 
-    /// Appends the call's tuples to `out`, and returns the step that a sink makes of that.
-    pub fn encode(&mut self, call: &Call<'_>, out: &mut Vec<u8>) -> Step {
-        let Cause::Tuples(port) = call.cause else { return Step::default() };
-        let (batch, rows) = (call.input, 0..call.input.rows());
+    /// Appends the call's tuples to `out`, up to the one that makes it `room` bytes long, and returns
+    /// the step that a sink makes of that.
+    pub fn encode(&mut self, call: &Call<'_>, room: usize, out: &mut Vec<u8>) -> Step {
+        let (Cause::Tuples(port), batch, mut step) = (call.cause, call.input, Step::default()) else {
+            return Step::default();
+        };
         let columns = &self.layout.ports[port];
         let values = |row: usize| {
             columns.iter().map(move |column| column.map_or(Value::Null, |column| batch.columns()[column].get(row)))
         };
-        match &mut self.style {
-            Style::Jsonl(keys) => rows.for_each(|row| write_object(batch, row, &keys[port], out)),
-            Style::Csv { escape_formulas } => rows.for_each(|row| csv::write_row(values(row), *escape_formulas, out)),
-            Style::Lines => return write_lines(rows.flat_map(values), call.stop_at_failure, out),
-            Style::Table(table) => {
-                rows.clone().for_each(|row| table.widen(values(row)));
-                rows.for_each(|row| table.write_row(values(row), out));
+        if let Style::Table(table) = &mut self.style {
+            (0..batch.rows()).for_each(|row| table.widen(values(row)));
+        }
+        for row in 0..batch.rows() {
+            match &self.style {
+                Style::Jsonl(keys) => write_object(batch, row, &keys[port], out),
+                Style::Csv { escape_formulas } => csv::write_row(values(row), *escape_formulas, out),
+                Style::Table(table) => table.write_row(values(row), out),
+                Style::Lines => step.failures.extend(write_line(values(row), out).err().map(|cause| RowFailure {
+                    row,
+                    cause,
+                    unavailable: false,
+                })),
+            }
+            step.consumed += 1;
+            if out.len() >= room || (call.stop_at_failure && !step.failures.is_empty()) {
+                break;
             }
         }
-        Step { consumed: batch.rows(), ..Step::default() }
+        step
+    }
+}
+
+/// Writes rows of one shape for a command to print, as the bolt `stdout` would.
+pub struct RowPrinter {
+    encoder: Encoder,
+    has_header: bool,
+}
+
+impl RowPrinter {
+    /// For a table, or for JSON Lines.
+    pub fn new(fields: &[Field], as_json: bool) -> Self {
+        let layout = Layout {
+            names: Field::names(fields).map(str::to_owned).collect(),
+            kinds: Field::kinds(fields),
+            ports: vec![(0..fields.len()).map(Some).collect()],
+        };
+        Self::of(if as_json { Encoder::jsonl(layout) } else { Encoder::table(layout) })
+    }
+
+    pub(crate) fn of(encoder: Encoder) -> Self {
+        Self { encoder, has_header: false }
+    }
+
+    /// The call's lines, after the header if they are the first.
+    pub(crate) fn lines(&mut self, call: &Call<'_>) -> (Vec<u8>, Step) {
+        let mut lines = Vec::new();
+        let step = self.encoder.encode(call, usize::MAX, &mut lines);
+        if !std::mem::replace(&mut self.has_header, true) {
+            lines.splice(..0, self.encoder.header());
+        }
+        (lines, step)
+    }
+
+    /// The lines for these rows, after the header if they are the first.
+    pub fn text(&mut self, input: &Batch) -> String {
+        let call = Call {
+            cause: Cause::Tuples(0),
+            input,
+            keyed: &KeyedState::default(),
+            stop_at_failure: false,
+            output_budget: usize::MAX,
+        };
+        String::from_utf8_lossy(&self.lines(&call).0).into_owned()
     }
 }
 
@@ -102,30 +159,13 @@ fn write_object(batch: &Batch, row: usize, keys: &[Vec<u8>], out: &mut Vec<u8>) 
 }
 
 /// A value with a line break would be read back as two, so its tuple fails.
-fn write_lines<'a>(values: impl Iterator<Item = Value<'a>>, stop_at_failure: bool, out: &mut Vec<u8>) -> Step {
-    let mut step = Step::default();
-    for (row, value) in values.enumerate() {
-        step.consumed += 1;
+fn write_line<'a>(values: impl Iterator<Item = Value<'a>>, out: &mut Vec<u8>) -> Result<(), String> {
+    for value in values {
         if matches!(value, Value::String(text) if text.contains('\n')) {
-            step.failures.push(RowFailure {
-                row,
-                cause: "the value has a line break, which `format: lines` cannot write".to_owned(),
-                unavailable: false,
-            });
-            if stop_at_failure {
-                break;
-            }
-        } else {
-            value.write_text(out);
-            out.push(b'\n');
+            return Err("the value has a line break, which `format: lines` cannot write".to_owned());
         }
+        value.write_text(out);
     }
-    step
-}
-
-/// Runs I/O that may block, while the executor's thread does other work.
-pub(crate) async fn off_thread<T: Send + 'static>(
-    work: impl FnOnce() -> std::io::Result<T> + Send + 'static,
-) -> std::io::Result<T> {
-    tokio::task::spawn_blocking(work).await?
+    out.push(b'\n');
+    Ok(())
 }

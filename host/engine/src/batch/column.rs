@@ -115,12 +115,7 @@ impl Column {
             return Value::Null;
         }
         match &self.values {
-            Values::Fixed(words) => match self.kind {
-                Kind::Bool => Value::Bool(words[row] != 0),
-                Kind::Float => Value::Float(f64::from_bits(words[row])),
-                Kind::Time => Value::Time(words[row].cast_signed()),
-                _ => Value::Int(words[row].cast_signed()),
-            },
+            Values::Fixed(words) => Value::of_word(self.kind, words[row]),
             Values::Variable { offsets, data } => {
                 let bytes = &data[offsets[row] as usize..offsets[row + 1] as usize];
                 // SAFETY: each row of a text column was checked, or was built from a `str`.

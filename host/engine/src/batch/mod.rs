@@ -1,8 +1,11 @@
 //! Tuples, stored as columns in Arrow's buffers. Nothing here allocates for each tuple.
 
 mod builder;
+mod codec;
 mod column;
 mod value;
+
+use gale_spec::Field;
 
 pub use builder::{BatchBuilder, ColumnBuilder};
 pub use column::{Column, Values};
@@ -50,6 +53,21 @@ impl Batch {
     /// A copy of these tuples, in this order.
     pub fn gather(&self, rows: &[u32]) -> Self {
         Self { rows: rows.len(), columns: self.columns.iter().map(|column| column.gather(rows)).collect() }
+    }
+
+    /// The same rows with the fields `to`, each taken from `from` by its name and kind, or else null.
+    pub(crate) fn refit(&self, from: &[Field], to: &[Field]) -> Self {
+        let column = |field: &Field| match from.iter().position(|old| old == field) {
+            Some(column) => self.columns[column].clone(),
+            None => Column::null(field.kind, self.rows),
+        };
+        Self { rows: self.rows, columns: to.iter().map(column).collect() }
+    }
+
+    /// The same rows, with the fields of `other` after their own.
+    pub(crate) fn beside(mut self, other: Self) -> Self {
+        self.columns.extend(other.columns);
+        Self::new(self.rows, self.columns)
     }
 
     /// The tuples of several batches with the same fields, one after another.

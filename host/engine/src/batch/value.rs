@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use base64::Engine;
+use gale_spec::Kind;
 
 const INFALLIBLE: &str = "a write to memory succeeds";
 
@@ -21,6 +22,17 @@ pub enum Value<'a> {
 }
 
 impl Value<'_> {
+    /// The value of a fixed kind that a word stands for.
+    #[inline]
+    pub(crate) fn of_word(kind: Kind, word: u64) -> Self {
+        match kind {
+            Kind::Bool => Self::Bool(word != 0),
+            Kind::Float => Self::Float(f64::from_bits(word)),
+            Kind::Time => Self::Time(word.cast_signed()),
+            _ => Self::Int(word.cast_signed()),
+        }
+    }
+
     /// Writes the value as plain text: a null as nothing, bytes in Base64, a time in RFC 3339 and
     /// JSON on one line.
     #[inline]

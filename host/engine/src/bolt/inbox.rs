@@ -18,7 +18,7 @@ struct Inlet {
     held: Option<Vec<(usize, Batch)>>,
 }
 
-pub(super) struct Inbox {
+pub(crate) struct Inbox {
     inlets: Vec<Inlet>,
     inputs: usize,
     /// For each task and input, the batches from before the barrier, with their inlets.
@@ -59,7 +59,8 @@ impl Inbox {
 
     pub fn add_barrier(&mut self, inlet: usize, barrier: Barrier) {
         assert!(self.inlets[inlet].held.replace(Vec::new()).is_none(), "one barrier is in flight at a time");
-        self.barrier = Some(barrier);
+        let is_last = barrier.is_last && self.barrier.is_none_or(|earlier| earlier.is_last);
+        self.barrier = Some(Barrier { is_last, ..barrier });
         self.barriers_due -= 1;
     }
 
@@ -114,6 +115,8 @@ impl Inbox {
 mod tests {
     use super::*;
 
+    const BARRIER: Barrier = Barrier { epoch: 1, occasion: crate::mailbox::Occasion::Epoch, is_last: false };
+
     fn rows(count: usize) -> Batch {
         Batch::new(count, Vec::new())
     }
@@ -126,16 +129,16 @@ mod tests {
     fn tuples_behind_a_barrier_wait_until_it_has_come_on_every_inlet() {
         let mut inbox = Inbox::new(1, 1, [0, 0].into_iter(), 1000);
         inbox.add(0, 0, rows(1));
-        inbox.add_barrier(0, Barrier::Epoch);
+        inbox.add_barrier(0, BARRIER);
         inbox.add(0, 0, rows(10));
         inbox.add(1, 0, rows(2));
         assert_eq!(taken_rows(&mut inbox), Some(3));
         assert_eq!((taken_rows(&mut inbox), inbox.aligned()), (None, None));
 
         inbox.add(1, 0, rows(4));
-        inbox.add_barrier(1, Barrier::Epoch);
+        inbox.add_barrier(1, BARRIER);
         assert_eq!(inbox.aligned(), None);
-        assert_eq!((taken_rows(&mut inbox), inbox.aligned()), (Some(4), Some(Barrier::Epoch)));
+        assert_eq!((taken_rows(&mut inbox), inbox.aligned()), (Some(4), Some(BARRIER)));
 
         inbox.release();
         assert_eq!((taken_rows(&mut inbox), inbox.aligned()), (Some(10), None));

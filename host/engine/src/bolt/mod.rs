@@ -1,17 +1,22 @@
 //! A bolt's executor: runs its tasks one call at a time, whenever there is work and credit.
 
 mod inbox;
+mod stage;
 mod task;
 
 use std::collections::VecDeque;
 use std::time::Instant;
 
+use crate::batch::Batch;
+use crate::checkpoint::{Snapshot, Staged};
 use crate::component::Cause;
 use crate::coordinator::Report;
 use crate::executor::Executor;
 use crate::failure::Halt;
-use crate::mailbox::{Address, Barrier, Message, take_turns};
-use inbox::Inbox;
+use crate::mailbox::{Address, Barrier, Message, Occasion, take_turns};
+use crate::sizer::MAX_ROWS;
+pub(crate) use inbox::Inbox;
+pub(crate) use stage::Stage;
 pub(crate) use task::BoltTask;
 use task::Job;
 
@@ -33,11 +38,21 @@ pub(crate) struct BoltExecutor {
     /// `None` without a `tick`, and while the latest is still among the jobs.
     next_tick: Option<Instant>,
     last_tick: Instant,
-    has_ended: bool,
+    /// Under `deliver: committed`, where tuples wait between the inbox and the jobs.
+    stage: Option<Stage>,
+    /// Its last tuples are sent, or its last ticks queued, so it has no more ticks.
+    is_done: bool,
+    is_finished: bool,
 }
 
 impl BoltExecutor {
-    pub fn new(base: Executor, tasks: Vec<BoltTask>, inlets: Vec<Inlet>, widest_window: usize) -> Self {
+    pub fn new(
+        base: Executor,
+        tasks: Vec<BoltTask>,
+        inlets: Vec<Inlet>,
+        stage: Option<Stage>,
+        widest_window: usize,
+    ) -> Self {
         let inputs = inlets.iter().map(|inlet| inlet.input);
         let inbox = Inbox::new(tasks.len(), base.component().inputs.len(), inputs, widest_window);
         Self {
@@ -48,7 +63,9 @@ impl BoltExecutor {
             jobs: VecDeque::new(),
             next_tick: None,
             last_tick: Instant::now(),
-            has_ended: false,
+            stage,
+            is_done: false,
+            is_finished: false,
         }
     }
 
@@ -58,9 +75,14 @@ impl BoltExecutor {
             while let Some(message) = self.base.mailbox.try_take() {
                 self.receive(message);
             }
+            if self.is_finished {
+                return Ok(());
+            }
             self.base.outbox.send();
             self.queue_tick();
-            let has_work = !self.jobs.is_empty() || self.inbox.has_tuples() || self.base.outbox.has_unsent();
+            self.stage_arrivals().await?;
+            let has_tuples = self.stage.as_ref().map_or(self.inbox.has_tuples(), Stage::has_committed);
+            let has_work = has_tuples || !self.jobs.is_empty() || self.base.outbox.has_unsent();
             if has_work && self.base.outbox.has_credit() {
                 self.work().await?;
                 take_turns().await;
@@ -68,16 +90,7 @@ impl BoltExecutor {
                 let message = self.base.wait_for_credit().await;
                 self.receive(message);
             } else if let Some(barrier) = self.inbox.aligned() {
-                if barrier == Barrier::End && !std::mem::replace(&mut self.has_ended, true) {
-                    self.queue_for_each_task(Cause::End);
-                    continue;
-                }
-                self.base.outbox.send_barrier(barrier);
-                self.base.report(Report::Passed);
-                if barrier != Barrier::Epoch {
-                    return Ok(());
-                }
-                self.inbox.release();
+                self.pass(barrier).await?;
             } else if let Some(message) = self.base.mailbox.take(self.next_tick).await {
                 self.receive(message);
             }
@@ -89,41 +102,102 @@ impl BoltExecutor {
             Message::Tuples { inlet, slot, batch } => self.inbox.add(inlet, slot, batch),
             Message::Barrier { inlet, barrier } => self.inbox.add_barrier(inlet, barrier),
             Message::Credit { link, bytes } => self.base.outbox.add_credit(link, bytes),
-            Message::Assign { .. } | Message::Committed | Message::Wake => {}
+            Message::BarrierStarted => self.stage.iter_mut().for_each(Stage::open_for_barrier),
+            Message::Committed => self.stage.iter_mut().for_each(Stage::commit),
+            Message::Finish => self.is_finished = true,
+            Message::Assign { .. } | Message::Wake => {}
         }
     }
 
-    /// Ticks keep their beat, but those that were missed are not made up for.
+    /// Passes the barrier on and hands over the state, unless the last ticks must come first.
+    async fn pass(&mut self, mut barrier: Barrier) -> Result<(), Halt> {
+        barrier.is_last &= self.stage.as_ref().is_none_or(Stage::is_empty);
+        if barrier.is_last && !std::mem::replace(&mut self.is_done, true) {
+            self.next_tick = None;
+            if barrier.occasion == Occasion::End {
+                self.queue_for_each_task(Cause::End);
+            }
+            return Ok(());
+        }
+        self.base.outbox.send_barrier(barrier);
+        let mut snapshot = Snapshot::of(self.base.id);
+        for task in &mut self.tasks {
+            task.flush().await?;
+        }
+        if let Some(stage) = &mut self.stage {
+            snapshot.staged = stage.seal(barrier.epoch).await?;
+        }
+        let started = Instant::now();
+        snapshot.tasks = self.tasks.iter_mut().map(BoltTask::snapshot).collect();
+        snapshot.pause = started.elapsed();
+        self.base.report_passed(barrier, snapshot);
+        self.inbox.release();
+        Ok(())
+    }
+
+    /// A task's slot, an input, and about `rows` tuples from the inbox, whose senders get credit.
+    fn take_arrivals(&mut self, rows: usize) -> Option<(usize, usize, Batch)> {
+        let inlets = &self.inlets;
+        self.inbox
+            .take(rows, |inlet, bytes| inlets[inlet].sender.send(Message::Credit { link: inlets[inlet].link, bytes }))
+    }
+
+    async fn stage_arrivals(&mut self) -> Result<(), Halt> {
+        let Some(mut stage) = self.stage.take() else { return Ok(()) };
+        let (was_full, rate) = (stage.is_full(), self.base.sizer.rate());
+        while !stage.is_full()
+            && let Some((slot, input, batch)) = self.take_arrivals(stage.rows_at_once(rate).min(MAX_ROWS))
+        {
+            let task = self.tasks[slot].index();
+            stage.add(Staged { task, input, batch }, self.base.component(), rate).await?;
+        }
+        if stage.is_full() && !was_full {
+            self.base.report(Report::StageIsFull);
+        }
+        self.stage = Some(stage);
+        Ok(())
+    }
+
+    /// Ticks keep their beat, but missed ones are not made up for. The next is set only once the
+    /// last is through, and at least half a period on, so that ticks never crowd out tuples.
     fn queue_tick(&mut self) {
-        let Some(period) = self.base.component().tick.filter(|_| !self.has_ended) else { return };
+        let Some(period) = self.base.component().tick.filter(|_| !self.is_done) else { return };
         let now = Instant::now();
         match self.next_tick {
             Some(due) if due <= now => {
                 (self.last_tick, self.next_tick) = (due, None);
                 self.queue_for_each_task(Cause::Tick);
             }
-            None if self.jobs.is_empty() => {
-                self.next_tick = Some(Some(self.last_tick + period).filter(|due| *due > now).unwrap_or(now + period))
+            None if self.jobs.is_empty() && !self.base.outbox.has_unsent() && self.base.outbox.has_credit() => {
+                self.next_tick = Some((self.last_tick + period).max(now + period / 2))
             }
             _ => {}
         }
     }
 
     fn queue_for_each_task(&mut self, cause: Cause) {
-        if self.base.component().description.ticks {
-            self.jobs.extend((0..self.tasks.len()).map(|slot| Job::without_tuples(slot, cause)));
+        for (slot, task) in self.tasks.iter_mut().enumerate() {
+            // A run that resumes may be past a task's last tick.
+            if self.base.component().description.ticks && !task.has_ended {
+                task.has_ended = cause == Cause::End;
+                self.jobs.push_back(Job::without_tuples(slot, cause));
+            }
         }
     }
 
     /// Makes one call.
     async fn work(&mut self) -> Result<(), Halt> {
         if self.jobs.is_empty() {
-            let inlets = &self.inlets;
-            let refund =
-                |inlet: usize, bytes| inlets[inlet].sender.send(Message::Credit { link: inlets[inlet].link, bytes });
-            let taken = self.inbox.take(self.base.sizer.rows(), refund);
+            let executors = self.base.component().executors;
+            let next = match &mut self.stage {
+                Some(stage) => stage
+                    .take_committed(self.base.component())
+                    .await?
+                    .map(|Staged { task, input, batch }| (task / executors, input, batch)),
+                None => self.take_arrivals(self.base.sizer.rows()),
+            };
             self.jobs
-                .extend(taken.map(|(slot, input, batch)| Job::of_tuples(slot, input, self.base.component(), batch)));
+                .extend(next.map(|(slot, input, batch)| Job::of_tuples(slot, input, self.base.component(), batch)));
         }
         let Some(job) = self.jobs.front_mut() else { return Ok(()) };
         let started = Instant::now();

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use gale_spec::{Component, Field, Grouping, Plan};
+use gale_spec::{Component, Field, Grouping};
 
 use crate::backoff::Outage;
 use crate::batch::{Batch, Column};
+use crate::checkpoint::{RestoredTask, TaskSnapshot};
 use crate::component::{
     Bolt, BoltFactory, Call, Cause, Fault, KeyedChanges, KeyedState, RowFailure, Step, TaskContext,
 };
@@ -76,9 +77,8 @@ impl Job {
     }
 
     /// The fields of the stream that the tuples came on.
-    fn fields<'a>(&self, plan: &'a Plan, component: &Component) -> &'a [Field] {
-        let input = self.input.map(|input| &component.inputs[input]);
-        input.map_or(&[], |input| &plan[input.from].streams[input.stream].fields)
+    fn fields<'a>(&self, component: &'a Component) -> &'a [Field] {
+        self.input.map_or(&[], |input| &component.inputs[input].fields)
     }
 }
 
@@ -89,22 +89,47 @@ pub(crate) struct BoltTask {
     instance: Option<Box<dyn Bolt>>,
     table: Table,
     task_state: Option<Batch>,
+    /// It has had its last tick.
+    pub(super) has_ended: bool,
     outage: Outage,
 }
 
 impl BoltTask {
     pub async fn open(
         context: TaskContext,
-        component: &Component,
         factory: Arc<dyn BoltFactory>,
+        restored: RestoredTask,
     ) -> Result<Self, Fault> {
-        let instance = match factory.open(&context, None).await {
+        let RestoredTask { table, task_state, has_ended } = restored;
+        let instance = match factory.open(&context, task_state.as_ref()).await {
             // The first call opens it again, and waits for as long as that takes.
             Err(Fault::Unavailable(_)) => None,
             opened => Some(opened?),
         };
-        let table = Table::new(&component.description.keyed_state);
-        Ok(Self { context, factory, instance, table, task_state: None, outage: Outage::new() })
+        Ok(Self { context, factory, instance, table, task_state, has_ended, outage: Outage::new() })
+    }
+
+    pub(super) fn index(&self) -> usize {
+        self.context.index
+    }
+
+    /// Makes what the instance has written durable.
+    pub(super) async fn flush(&mut self) -> Result<(), Halt> {
+        if let Some(instance) = &mut self.instance
+            && let Some(state) = instance.flush().await.map_err(|fault| Halt::of(fault, &self.context))?
+        {
+            self.task_state = Some(state);
+        }
+        Ok(())
+    }
+
+    pub(super) fn snapshot(&mut self) -> TaskSnapshot {
+        TaskSnapshot {
+            index: self.context.index,
+            keyed: self.table.take_delta(),
+            task_state: self.task_state.clone(),
+            has_ended: self.has_ended,
+        }
     }
 
     /// Makes one call for `job`, and returns how long to wait before the next, if at all.
@@ -155,7 +180,7 @@ impl BoltTask {
     /// The number of rows that the instance was given, and what came of them.
     async fn call(&mut self, instance: &mut dyn Bolt, job: &Job, executor: &Executor) -> (usize, Result<Step, Fault>) {
         let component = executor.component();
-        let mut rows = job.next_rows(executor.sizer.rows());
+        let mut rows = if self.factory.has_side_effects() { 1 } else { job.next_rows(executor.sizer.rows()) };
         let (mut input, mut keyed) = (Batch::default(), KeyedState::default());
         if let Some(wired) = job.input.map(|input| &component.inputs[input]) {
             if component.description.ports[wired.port].keyed
@@ -175,7 +200,7 @@ impl BoltTask {
     fn apply(&mut self, mut step: Step, job: &mut Job, executor: &mut Executor) -> Result<Option<Duration>, Halt> {
         let Executor { plan, id, outbox, counters, .. } = executor;
         let component = &plan[*id];
-        let fields = job.fields(plan, component);
+        let fields = job.fields(component);
 
         // The row that ended the call may be due another try.
         let earlier_failures = if step.consumed == 1 { job.failures } else { 0 };
@@ -204,7 +229,7 @@ impl BoltTask {
         };
         let failures: Vec<Failure> = step.failures.into_iter().map(describe).collect();
         counters.received.fetch_add(job.input.map_or(0, |_| done as u64), Relaxed);
-        failure::report(failures, component, &self.context, counters, outbox)?;
+        failure::report(failures, plan, *id, &self.context, counters, outbox)?;
 
         job.advance(done);
         if let Some(RowFailure { cause, unavailable: true, .. }) = again {

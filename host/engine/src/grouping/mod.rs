@@ -18,6 +18,11 @@ pub(crate) fn owner(group: usize, tasks: usize) -> usize {
     group * tasks / KEY_GROUPS
 }
 
+/// The key groups that a task owns.
+pub(crate) fn groups_of(task: usize, tasks: usize) -> std::ops::Range<usize> {
+    (task * KEY_GROUPS).div_ceil(tasks)..((task + 1) * KEY_GROUPS).div_ceil(tasks)
+}
+
 enum Rule {
     Shuffle(Shuffle),
     Fields(Vec<usize>),
@@ -55,9 +60,7 @@ impl Router {
         match &mut self.rule {
             Rule::Shuffle(shuffle) => shuffle.deal(batch, tasks, send),
             Rule::Fields(key) => {
-                let targets: Vec<u32> =
-                    Keys::new(batch, key).iter().map(|key| owner(key.group(), tasks) as u32).collect();
-                scatter(batch, &targets, tasks, send);
+                scatter_to_owners(batch, &Keys::new(batch, key), tasks, send);
             }
             Rule::PartialKey(partial) => scatter(batch, &partial.choose(batch), tasks, send),
             Rule::All => (0..tasks).for_each(|task| send(task, batch.clone())),
@@ -65,6 +68,12 @@ impl Router {
             Rule::Direct => scatter(batch, named, tasks, send),
         }
     }
+}
+
+/// Sends each row to the task that owns its key.
+pub(crate) fn scatter_to_owners(batch: &Batch, keys: &Keys, tasks: usize, send: impl FnMut(usize, Batch)) {
+    let targets: Vec<u32> = keys.iter().map(|key| owner(key.group(), tasks) as u32).collect();
+    scatter(batch, &targets, tasks, send);
 }
 
 /// A counting sort of the rows by task. Each task gets a copy, so that a slow one holds no others' tuples.

@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 
 use crate::backoff::Backoff;
 use crate::batch::Batch;
-use crate::component::{Progress, Read, Unparsed};
+use crate::checkpoint::Snapshot;
+use crate::component::{Progress, Read, SavedSplit, SpoutFactory, Unparsed};
 use crate::coordinator::Report;
 use crate::executor::Executor;
 use crate::failure::{self, Failure, Halt, Subject};
@@ -29,8 +30,12 @@ struct Split {
     has_caught_up: bool,
 }
 
-/// The latest position of each split that has moved, by its task's slot and its name.
-type Moved = BTreeMap<(usize, Arc<str>), Batch>;
+/// An endless spout is asked for its splits this often, unless that would take much of its time.
+const LISTING_PERIOD: Duration = Duration::from_millis(100);
+const IDLE_TIME_FOR_LISTING_TIME: u32 = 300;
+
+/// The splits that have moved or ended, by their task's slot and their name.
+type Moved = BTreeMap<(usize, Arc<str>), (Option<Batch>, bool)>;
 
 pub(crate) struct SpoutExecutor {
     base: Executor,
@@ -43,21 +48,29 @@ pub(crate) struct SpoutExecutor {
     listing_due: Option<Instant>,
     moved: Moved,
     moved_before_barrier: Moved,
-    barrier: Barrier,
+    is_endless: bool,
+    /// The last barrier has been sent, so nothing more is read.
+    is_done: bool,
 }
 
 impl SpoutExecutor {
-    pub fn new(base: Executor, tasks: Vec<SpoutTask>, pacer: Option<Arc<Mutex<Pacer>>>, in_order: bool) -> Self {
+    pub fn new(
+        base: Executor,
+        tasks: Vec<SpoutTask>,
+        pacer: Option<Arc<Mutex<Pacer>>>,
+        factory: &dyn SpoutFactory,
+    ) -> Self {
         Self {
             listing_due: (tasks[0].context.index == 0).then(Instant::now),
             base,
             tasks,
             pacer,
             splits: VecDeque::new(),
-            splits_at_once: if in_order { 1 } else { usize::MAX },
+            splits_at_once: if factory.reads_splits_in_order() { 1 } else { usize::MAX },
             moved: Moved::new(),
             moved_before_barrier: Moved::new(),
-            barrier: Barrier::Epoch,
+            is_endless: factory.is_endless(),
+            is_done: false,
         }
     }
 
@@ -71,24 +84,20 @@ impl SpoutExecutor {
                 Some(Message::Credit { link, bytes }) => self.base.outbox.add_credit(link, bytes),
                 Some(Message::Assign { slot, split }) => self.add_split(slot, split),
                 Some(Message::Barrier { barrier, .. }) => self.pass(barrier).await?,
-                Some(Message::Committed) => {
-                    self.tell_committed().await?;
-                    if self.barrier != Barrier::Epoch {
-                        return Ok(());
-                    }
-                }
+                Some(Message::Committed) => self.tell_committed().await?,
+                Some(Message::Finish) => return Ok(()),
                 Some(Message::Wake) => {
                     let now = Instant::now();
                     self.splits.iter_mut().take(self.splits_at_once).for_each(|split| _ = split.due.get_or_insert(now));
                 }
-                Some(Message::Tuples { .. }) | None => {}
+                Some(Message::Tuples { .. } | Message::BarrierStarted) | None => {}
             }
         }
     }
 
     /// Does what is due, or else waits for that or for a message.
     async fn work(&mut self) -> Result<Option<Message>, Halt> {
-        if self.barrier != Barrier::Epoch {
+        if self.is_done {
             return Ok(self.base.mailbox.take(None).await);
         }
         let now = Instant::now();
@@ -121,26 +130,30 @@ impl SpoutExecutor {
     }
 
     async fn list_splits(&mut self) -> Result<(), Halt> {
+        let started = Instant::now();
         self.listing_due = match self.tasks[0].splits(&self.base.counters).await? {
             Ok(splits) => {
                 self.base.report(Report::Listed { spout: self.base.id, splits });
-                None
+                self.is_endless.then(|| started + LISTING_PERIOD.max(started.elapsed() * IDLE_TIME_FOR_LISTING_TIME))
             }
             Err(pause) => Some(Instant::now() + pause),
         };
         Ok(())
     }
 
-    fn add_split(&mut self, slot: usize, name: String) {
+    fn add_split(&mut self, slot: usize, SavedSplit { name, position, has_ended }: SavedSplit) {
         let quiet = Backoff::new(Duration::from_millis(1), Duration::from_millis(100));
-        self.splits.push_back(Split {
-            slot,
-            name: name.into(),
-            position: None,
-            due: Some(Instant::now()),
-            quiet,
-            has_caught_up: false,
-        });
+        let mut split =
+            Split { slot, name: name.into(), position, due: Some(Instant::now()), quiet, has_caught_up: false };
+        // The spout may never have been told that this position was committed.
+        if split.position.is_some() {
+            self.moved.insert((slot, split.name.clone()), (split.position.clone(), has_ended));
+        }
+        if has_ended {
+            self.note_progress(&mut split, Progress::Ended, 0);
+        } else {
+            self.splits.push_back(split);
+        }
     }
 
     async fn read(&mut self, place: usize, limit: usize) -> Result<(), Halt> {
@@ -152,11 +165,14 @@ impl SpoutExecutor {
         match attempt {
             Err(pause) => split.due = Some(started + pause),
             Ok(mut read) => {
-                if let Some(position) = read.position.take() {
-                    self.moved.insert((split.slot, split.name.clone()), position.clone());
-                    split.position = Some(position);
-                }
                 let progress = read.progress;
+                if read.position.is_some() || progress == Progress::Ended {
+                    split.position = read.position.take().or(split.position);
+                    self.moved.insert(
+                        (split.slot, split.name.clone()),
+                        (split.position.clone(), progress == Progress::Ended),
+                    );
+                }
                 tuples = self.emit(split.slot, read, started)?;
                 has_ended = self.note_progress(&mut split, progress, tuples);
             }
@@ -184,7 +200,8 @@ impl SpoutExecutor {
         let describe = |Unparsed { raw, origin, cause }| Failure { subject: Subject::Unparsed { raw, origin }, cause };
         failure::report(
             read.unparsed.into_iter().map(describe).collect(),
-            &plan[*id],
+            plan,
+            *id,
             &self.tasks[slot].context,
             counters,
             outbox,
@@ -208,25 +225,32 @@ impl SpoutExecutor {
             Progress::More => {}
             Progress::Waiting => split.due = None,
             Progress::CaughtUp => split.due = Some(Instant::now() + split.quiet.next()),
-            Progress::Ended => self.base.report(Report::Ended { spout, task }),
+            Progress::Ended => self.base.report(Report::Ended { spout, task, split: split.name.to_string() }),
         }
         progress == Progress::Ended
     }
 
     async fn pass(&mut self, barrier: Barrier) -> Result<(), Halt> {
-        self.barrier = barrier;
-        self.moved_before_barrier.append(&mut self.moved);
+        self.is_done = barrier.is_last;
         self.base.outbox.send_barrier(barrier);
+        self.moved_before_barrier = std::mem::take(&mut self.moved);
+        let save = |((_, name), (position, has_ended)): (&(usize, Arc<str>), &(Option<Batch>, bool))| SavedSplit {
+            name: name.to_string(),
+            position: position.clone(),
+            has_ended: *has_ended,
+        };
+        let splits = self.moved_before_barrier.iter().map(save).collect();
         // Before the report, so that the topology cannot end while new splits are on their way.
-        if barrier == Barrier::Epoch && self.tasks[0].context.index == 0 {
+        if !self.is_done && !self.is_endless && self.tasks[0].context.index == 0 {
             self.list_splits().await?;
         }
-        self.base.report(Report::Passed);
+        self.base.report_passed(barrier, Snapshot { splits, ..Snapshot::of(self.base.id) });
         Ok(())
     }
 
     async fn tell_committed(&mut self) -> Result<(), Halt> {
-        for ((slot, split), position) in std::mem::take(&mut self.moved_before_barrier) {
+        for ((slot, split), (position, _)) in std::mem::take(&mut self.moved_before_barrier) {
+            let Some(position) = position else { continue };
             while let Err(pause) = self.tasks[slot].committed(&split, &position, &self.base.counters).await? {
                 tokio::time::sleep(pause).await;
             }

@@ -2,6 +2,7 @@
 
 mod arena;
 mod index;
+mod journal;
 mod rows;
 #[cfg(test)]
 mod tests;
@@ -12,6 +13,8 @@ use crate::batch::Batch;
 use crate::component::{KeyedChanges, KeyedState};
 use crate::key::{Key, Keys};
 use index::Index;
+pub(crate) use journal::Delta;
+use journal::Journal;
 use rows::Rows;
 
 /// A call gets no more state than this, unless one key alone has more.
@@ -23,6 +26,7 @@ const PREFETCH_DISTANCE: usize = 16;
 pub(crate) struct Table {
     index: Index,
     rows: Rows,
+    journal: Journal,
     /// The row of each distinct key of the call in progress.
     fetched: Vec<u32>,
     /// Those of `fetched` that were made for the call, and stay only if it writes them.
@@ -31,7 +35,13 @@ pub(crate) struct Table {
 
 impl Table {
     pub fn new(fields: &[Field]) -> Self {
-        Self { index: Index::new(), rows: Rows::new(fields), fetched: Vec::new(), made: Vec::new() }
+        Self {
+            index: Index::new(),
+            rows: Rows::new(fields),
+            journal: Journal::new(),
+            fetched: Vec::new(),
+            made: Vec::new(),
+        }
     }
 
     /// How many keys have a row, between calls.
@@ -102,19 +112,56 @@ impl Table {
     pub fn store(&mut self, changes: &KeyedChanges) {
         let written: Vec<u32> = changes.written.iter().map(|key| self.fetched[*key as usize]).collect();
         self.rows.write(&written, &changes.rows);
+        self.journal.note_written(&written);
         for key in changes.deleted.iter() {
             let row = self.fetched[*key as usize];
             if self.rows.is_live(row) {
+                self.journal.note_deleted(row, &self.rows);
                 self.rows.set_dead(row);
                 self.made.push(row);
             }
         }
+        self.remove_dead();
+    }
+
+    /// Removes those of the rows in `made` that are not live.
+    fn remove_dead(&mut self) {
         for row in self.made.drain(..) {
             if !self.rows.is_live(row) && self.index.remove(self.rows.key(row).tag(), row) {
                 self.rows.remove(row);
             }
         }
         self.rows.compact_if_wasteful();
+    }
+
+    /// What the next checkpoint must add, if anything has changed since the last.
+    pub fn take_delta(&mut self) -> Option<Delta> {
+        self.journal.take_delta(&mut self.rows, self.index.len())
+    }
+
+    /// Makes room for the keys of a checkpoint.
+    pub fn reserve(&mut self, keys: usize) {
+        self.index.reserve(keys);
+        self.rows.reserve(keys);
+    }
+
+    /// Applies a batch of a [`Delta`]: keys with their rows, or keys alone if they `were_deleted`.
+    pub fn load(&mut self, batch: &Batch, were_deleted: bool) {
+        let rows = self.find_rows(&Keys::stored(&batch.columns()[0]));
+        if were_deleted {
+            rows.iter().for_each(|row| self.rows.set_dead(*row));
+            self.made = rows;
+        } else {
+            self.rows.write(&rows, &Batch::new(batch.rows(), batch.columns()[1..].to_vec()));
+            self.rows.set_stored(&rows);
+            self.made.clear();
+        }
+        self.remove_dead();
+    }
+
+    /// Ends the loading. The next delta adds to segments of these sizes, or without any it has every row.
+    pub fn go_on_from(&mut self, segment_rows: Option<Vec<usize>>) {
+        self.journal.go_on_from(segment_rows);
     }
 }
 

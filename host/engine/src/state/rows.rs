@@ -13,6 +13,8 @@ const FLAGS: usize = 2;
 const PLACE: u64 = (1 << 20) - 1;
 /// The row has been written, as opposed to made for a call that may not write it.
 const LIVE: u64 = 1 << 20;
+/// A checkpoint has the key, so deleting it must be recorded.
+const STORED: u64 = 1 << 21;
 /// From this bit on, one for each field that is not null.
 const FIRST_FIELD_BIT: usize = 24;
 /// The second word of a long key, whose first is its handle in the arena.
@@ -50,6 +52,15 @@ impl Rows {
         row as usize * self.stride
     }
 
+    /// How many rows there are, free ones included.
+    pub fn len(&self) -> usize {
+        self.words.len() / self.stride
+    }
+
+    pub fn reserve(&mut self, rows: usize) {
+        self.words.reserve(rows * self.stride);
+    }
+
     #[inline]
     pub fn prefetch(&self, row: u32) {
         super::prefetch(&self.words[self.at(row)]);
@@ -73,6 +84,32 @@ impl Rows {
         match self.key_words(row) {
             [handle, LONG_KEY] => Key::of_bytes(self.arena.get(handle)),
             [low, high] => Key::of_cell(u128::from(low) | u128::from(high) << 64),
+        }
+    }
+
+    /// The rows' keys, as a column of bytes.
+    pub fn read_keys(&self, rows: &[u32]) -> Column {
+        let (mut offsets, mut data) = (Vec::with_capacity(rows.len() + 1), Vec::with_capacity(rows.len() * 8));
+        offsets.push(0);
+        for row in rows {
+            match self.key_words(*row) {
+                [handle, LONG_KEY] => data.extend_from_slice(self.arena.get(handle)),
+                // Adding a whole cell and cutting it back is faster than a copy of its own length.
+                [low, high] => {
+                    let end = data.len() + (high >> 56) as usize;
+                    data.extend_from_slice(&(u128::from(low) | u128::from(high) << 64).to_le_bytes());
+                    data.truncate(end);
+                }
+            }
+            offsets.push(data.len() as u32);
+        }
+        // SAFETY: the offsets rise to the end of the data, and any bytes will do.
+        unsafe {
+            Column::unchecked(
+                Kind::Bytes,
+                Values::Variable { offsets: offsets.into(), data: Buffer::from_vec(data) },
+                None,
+            )
         }
     }
 
@@ -110,6 +147,20 @@ impl Rows {
     #[inline]
     pub fn is_live(&self, row: u32) -> bool {
         self.words[self.at(row) + FLAGS] & LIVE != 0
+    }
+
+    pub fn is_stored(&self, row: u32) -> bool {
+        self.words[self.at(row) + FLAGS] & STORED != 0
+    }
+
+    pub fn set_stored(&mut self, rows: &[u32]) {
+        for row in rows {
+            let flags = &mut self.words[*row as usize * self.stride + FLAGS];
+            // Writing only when it must leaves the cache line clean.
+            if *flags & STORED == 0 {
+                *flags |= STORED;
+            }
+        }
     }
 
     pub fn set_dead(&mut self, row: u32) {

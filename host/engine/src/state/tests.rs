@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use gale_spec::{Field, Kind};
 use proptest::prelude::*;
 
-use super::Table;
+use super::{Delta, Table};
 use crate::batch::{Batch, BatchBuilder, Value};
 use crate::component::KeyedChanges;
 
@@ -102,4 +102,56 @@ fn a_call_gets_only_as_many_tuples_as_have_a_bounded_state() {
     let tuples = |change: Change| ["a", "b", "a", "c", "new", "b"].map(|key| (key.to_owned(), change.clone()));
     call(&mut table, &mut model, &tuples(Change::Write(None, Some(600_000)))[..4]);
     assert_eq!(call(&mut table, &mut model, &tuples(Change::Leave)), 3);
+}
+
+/// Applies a chain of segments to an empty table, and checks that it then holds just the model.
+fn assert_restores(chain: &[Delta], model: &HashMap<String, Row>) {
+    let mut table = Table::new(&fields());
+    for delta in chain {
+        table.load(&delta.deleted, true);
+        delta.written.iter().for_each(|batch| table.load(batch, false));
+    }
+    let tuples: Vec<_> = model.keys().map(|key| (key.clone(), Change::Leave)).collect();
+    let mut model = model.clone();
+    tuples.chunks(4000).for_each(|tuples| _ = call(&mut table, &mut model, tuples));
+}
+
+#[test]
+fn a_chain_of_deltas_restores_the_table_and_stays_in_proportion_to_it() {
+    const KEYS: usize = 400_000;
+    let (mut table, mut model, mut random) = (Table::new(&fields()), HashMap::new(), fastrand::Rng::with_seed(1));
+    let key =
+        |n: usize| if n.is_multiple_of(5) { format!("a key that is too long for a cell {n}") } else { n.to_string() };
+    let all: Vec<_> = (0..KEYS).map(|n| (key(n), Change::Write(Some(0), None))).collect();
+    all.chunks(4000).for_each(|tuples| _ = call(&mut table, &mut model, tuples));
+    let (mut chain, mut written) = (vec![table.take_delta().unwrap()], Vec::new());
+    assert!(table.take_delta().is_none());
+    for epoch in 0..70 {
+        for _ in 0..2 {
+            let mut change = |_| {
+                (
+                    key(random.usize(..KEYS)),
+                    if random.u8(..4) == 0 {
+                        Change::Delete
+                    } else {
+                        Change::Write(Some(epoch), Some(random.usize(..9)))
+                    },
+                )
+            };
+            call(&mut table, &mut model, &(0..KEYS / 200).map(&mut change).collect::<Vec<_>>());
+        }
+        let delta = table.take_delta().unwrap();
+        written.push(delta.written.iter().map(Batch::rows).sum::<usize>());
+        chain.drain(..chain.len() + 1 - delta.chain_length);
+        chain.push(delta);
+        assert!(
+            chain.len() < 30
+                && chain.iter().flat_map(|delta| &delta.written).map(Batch::rows).sum::<usize>() < 3 * KEYS
+        );
+        if epoch % 11 == 0 {
+            assert_restores(&chain, &model);
+        }
+    }
+    written.sort_unstable();
+    assert!(written[written.len() / 2] <= KEYS / 100, "most commits write only what changed: {written:?}");
 }

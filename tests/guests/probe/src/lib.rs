@@ -74,7 +74,8 @@ impl Probe {
             "error" => return Err(Error::new(format_args!("{n} is unlucky"))),
             "flake" if self.tries.1 <= with.times => return Err(Error::new("not this time")),
             "vanish" if self.tries.1 <= with.times => return Err(Error::unavailable("the service is away")),
-            "panic" => panic!("{n} is fatal"),
+            "panic" => give_up(n),
+            "compute" => (0..100_000_000).for_each(|step| _ = std::hint::black_box(step)),
             "dawdle" => std::thread::sleep(Duration::from_millis(1)),
             "sleep" => std::thread::sleep(Duration::from_secs(3600)),
             "loop" => while std::hint::black_box(true) {},
@@ -86,6 +87,11 @@ impl Probe {
         }
         Ok(())
     }
+}
+
+#[inline(never)]
+fn give_up(n: i64) {
+    panic!("{n} is fatal");
 }
 
 fn recurse(depth: u64) -> u64 {

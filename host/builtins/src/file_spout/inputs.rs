@@ -1,0 +1,95 @@
+//! The files that a spout knows of, by the names of their splits.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fs::{File, Metadata};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use gale_spec::SpecPath;
+
+use crate::read::Bookmark;
+
+/// A file's device and inode.
+pub(super) type Identity = (u64, u64);
+
+pub(super) fn identity(status: &Metadata) -> Identity {
+    (status.dev(), status.ino())
+}
+
+#[derive(Clone)]
+pub(super) struct Input {
+    pub path: PathBuf,
+    /// What messages call it.
+    pub name: String,
+    /// Where its reading starts.
+    pub bookmark: Bookmark,
+    pub followed: Option<Followed>,
+}
+
+#[derive(Clone)]
+pub(super) struct Followed {
+    /// While it is open, it can be read under any name or none, and no other file gets its inode.
+    pub file: Arc<File>,
+    pub identity: Identity,
+    /// Whether the spec's `path` still leads to it.
+    pub is_matched: Arc<AtomicBool>,
+}
+
+impl Followed {
+    pub fn new(file: File) -> io::Result<Self> {
+        Ok(Self { identity: identity(&file.metadata()?), file: Arc::new(file), is_matched: Arc::new(true.into()) })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Inputs(pub BTreeMap<String, Input>);
+
+impl Inputs {
+    /// Adds each of `files` that is not there yet, to be read once from its start.
+    pub fn add_fixed(&mut self, files: &[PathBuf], path: &SpecPath) {
+        let known: HashSet<PathBuf> = self.0.values().map(|input| input.path.clone()).collect();
+        files.iter().filter(|file| !known.contains(*file)).for_each(|file| self.add(file, path, None));
+    }
+
+    /// Follows each of `files` that is new, and notes which of the old ones are among them.
+    pub fn follow(&mut self, files: &[PathBuf], path: &SpecPath) -> Result<(), String> {
+        let mut is_matched: HashMap<Identity, bool> =
+            self.0.values().filter_map(|input| Some((input.followed.as_ref()?.identity, false))).collect();
+        for file in files {
+            let Some(status) = file.metadata().ok().filter(Metadata::is_file) else { continue };
+            if let Some(is_matched) = is_matched.get_mut(&identity(&status)) {
+                *is_matched = true;
+                continue;
+            }
+            match File::open(file).and_then(Followed::new) {
+                // The name may have passed to another file since it was looked at.
+                Ok(followed) if is_matched.insert(followed.identity, true).is_none() => {
+                    self.add(file, path, Some(followed))
+                }
+                Err(error) if error.kind() != ErrorKind::NotFound => {
+                    return Err(format!("cannot read `{}`: {error}", path.show(file)));
+                }
+                _ => {}
+            }
+        }
+        for followed in self.0.values().filter_map(|input| input.followed.as_ref()) {
+            followed.is_matched.store(is_matched[&followed.identity], Relaxed);
+        }
+        Ok(())
+    }
+
+    /// A split is named for its file, so that they sort alike. A name may pass from file to file,
+    /// and then each gets a mark of its own.
+    fn add(&mut self, file: &Path, path: &SpecPath, followed: Option<Followed>) {
+        let name = path.show(file);
+        let split = if followed.is_some() || self.0.contains_key(&name) {
+            format!("{name} {:016x}", fastrand::u64(..))
+        } else {
+            name.clone()
+        };
+        self.0.insert(split, Input { path: file.to_owned(), name, bookmark: Bookmark::default(), followed });
+    }
+}

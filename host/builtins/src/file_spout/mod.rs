@@ -1,0 +1,217 @@
+//! The spout `file`. Each file is a split.
+
+mod find;
+mod follow;
+mod inputs;
+mod position;
+mod resume;
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Seek, SeekFrom};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use async_trait::async_trait;
+use gale_engine::{Batch, Code, Fault, Level, Progress, Read, SavedSplit, Spout, SpoutFactory, TaskContext, Waker};
+use gale_spec::{Description, Problems, Request, SpecPath};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::read::{Bookmark, Decoder, Format, Reader, Schema, unreadable};
+use crate::{Claims, off_thread};
+use follow::Follower;
+use inputs::{Input, Inputs};
+use position::Position;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+#[expect(dead_code, reason = "some keys are read from their nodes")]
+struct Settings {
+    path: String,
+    #[serde(default)]
+    format: Format,
+    fields: Option<IgnoredAny>,
+    #[serde(default)]
+    follow: bool,
+}
+
+pub(crate) fn resolve(
+    request: &Request<'_>,
+    claims: &mut Claims,
+    problems: &mut Problems,
+) -> Option<(Description, Code)> {
+    let settings: Settings = request.with.decode(problems)?;
+    let (path, span) = (request.path("path")?, request.with.span_of("path"));
+    let found = find::find(&path)
+        .and_then(|files| if files.is_empty() && !settings.follow { Err(find::why_none(&path)) } else { Ok(files) });
+    let files = problems.accept(span, found).unwrap_or_default();
+    let schema = Arc::new(Schema::read(settings.format, request.with, problems)?);
+    match files.first() {
+        // So that a wrong header is found before anything runs. A followed file's may be unfinished.
+        Some(first) if first.is_file() && !settings.follow => {
+            let checked = File::open(first).and_then(|file| Decoder::after_start(schema.clone(), file));
+            problems.accept(span, checked.map_err(|cause| unreadable(&path.show(first), cause)));
+        }
+        Some(first) if !first.is_file() && settings.follow => problems.add(span, "only a regular file can be followed"),
+        _ => {}
+    }
+    claims.note_inputs(&files, request.name);
+    let description = Description { position: position::fields(), ..schema.description() };
+    let source =
+        Source { path, schema, follows: settings.follow, files, inputs: Mutex::default(), warnings: Mutex::default() };
+    Some((description, Code::Spout(Arc::new(Factory(Arc::new(source))))))
+}
+
+struct Source {
+    path: SpecPath,
+    schema: Arc<Schema>,
+    follows: bool,
+    /// Those that there were when the spec was checked.
+    files: Vec<PathBuf>,
+    inputs: Mutex<Inputs>,
+    /// For the first task to log.
+    warnings: Mutex<Vec<String>>,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Source {
+    fn resume(&self, saved: Vec<SavedSplit>) -> Result<Vec<SavedSplit>, String> {
+        let mut resumed = resume::resume(saved, &self.files, &self.path, self.follows)?;
+        if !self.follows {
+            resumed.inputs.add_fixed(&self.files, &self.path);
+        } else if self.files.is_empty() {
+            resumed.warnings.push(format!("{}; waiting for it", find::why_none(&self.path)));
+        }
+        (*locked(&self.inputs), *locked(&self.warnings)) = (resumed.inputs, resumed.warnings);
+        Ok(resumed.splits)
+    }
+
+    /// It may block.
+    fn open(&self, Input { path, name, bookmark, followed }: Input, waker: Waker) -> io::Result<Open> {
+        let (schema, label) = (self.schema.clone(), name.clone());
+        // Opening a pipe waits for its writer, and a pipe has no position.
+        if followed.is_none() && !path.metadata()?.is_file() {
+            return Ok(Open {
+                name,
+                inode: None,
+                reading: Reading::Once(Reader::start(label, Decoder::new(schema), waker, || File::open(path))),
+            });
+        }
+        let mut file = followed.as_ref().map_or_else(|| File::open(&path), |followed| followed.file.try_clone())?;
+        let inode = Some(file.metadata()?.ino());
+        file.rewind()?;
+        let decoder = Decoder::at(schema.clone(), &file, bookmark)?;
+        file.seek(SeekFrom::Start(decoder.bookmark().offset))?;
+        let reading = match followed {
+            Some(followed) => Reading::Following(Follower::new(label, followed, schema, decoder)?),
+            None => Reading::Once(Reader::start(label, decoder, waker, || Ok(file))),
+        };
+        Ok(Open { name, inode, reading })
+    }
+}
+
+struct Factory(Arc<Source>);
+
+#[async_trait]
+impl SpoutFactory for Factory {
+    async fn resume(&self, splits: Vec<SavedSplit>) -> Result<Vec<SavedSplit>, Fault> {
+        let source = self.0.clone();
+        off_thread(move || source.resume(splits).map_err(io::Error::other))
+            .await
+            .map_err(|cause| Fault::Failed(cause.to_string()))
+    }
+
+    async fn open(&self, task: &TaskContext) -> Result<Box<dyn Spout>, Fault> {
+        locked(&self.0.warnings).drain(..).for_each(|warning| task.console.log(task, Level::Warn, &warning));
+        Ok(Box::new(FileSpout { source: self.0.clone(), waker: task.waker.clone(), open: HashMap::new() }))
+    }
+
+    fn is_endless(&self) -> bool {
+        self.0.follows
+    }
+
+    fn reads_splits_in_order(&self) -> bool {
+        !self.0.follows
+    }
+}
+
+enum Reading {
+    Once(Reader),
+    Following(Follower),
+}
+
+struct Open {
+    name: String,
+    inode: Option<u64>,
+    reading: Reading,
+}
+
+impl Open {
+    fn bookmark(&self) -> &Bookmark {
+        match &self.reading {
+            Reading::Once(reader) => reader.decoder.bookmark(),
+            Reading::Following(follower) => follower.decoder.bookmark(),
+        }
+    }
+}
+
+struct FileSpout {
+    source: Arc<Source>,
+    waker: Waker,
+    open: HashMap<String, Open>,
+}
+
+#[async_trait]
+impl Spout for FileSpout {
+    async fn splits(&mut self) -> Result<Vec<String>, Fault> {
+        if self.source.follows {
+            let source = self.source.clone();
+            let look = move || {
+                find::find(&source.path)
+                    .and_then(|files| locked(&source.inputs).follow(&files, &source.path))
+                    .map_err(io::Error::other)
+            };
+            off_thread(look).await.map_err(|cause| Fault::Unavailable(cause.to_string()))?;
+        }
+        Ok(locked(&self.source.inputs).0.keys().cloned().collect())
+    }
+
+    /// The position that the engine passes is always the one that this task has reached itself.
+    async fn next(&mut self, split: &str, _: Option<&Batch>, limit: usize) -> Result<Read, Fault> {
+        let is_new = !self.open.contains_key(split);
+        if is_new {
+            let Some(input) = locked(&self.source.inputs).0.get(split).cloned() else {
+                return Ok(Read {
+                    streams: Vec::new(),
+                    unparsed: Vec::new(),
+                    position: None,
+                    progress: Progress::Ended,
+                });
+            };
+            let (source, waker, name) = (self.source.clone(), self.waker.clone(), input.name.clone());
+            let open = off_thread(move || source.open(input, waker)).await.map_err(|error| unreadable(&name, error))?;
+            self.open.insert(split.to_owned(), open);
+        }
+        let open = self.open.get_mut(split).expect("it is open by now");
+        let offset_before = open.bookmark().offset;
+        let mut read = match &mut open.reading {
+            Reading::Once(reader) => reader.read(limit)?,
+            Reading::Following(follower) => follower.read(limit).await?,
+        };
+        let has_moved = is_new || open.bookmark().offset != offset_before;
+        read.position =
+            open.inode.filter(|_| has_moved).map(|inode| Position::encode(&open.name, inode, open.bookmark()));
+        if read.progress == Progress::Ended {
+            self.open.remove(split);
+            if self.source.follows {
+                locked(&self.source.inputs).0.remove(split);
+            }
+        }
+        Ok(read)
+    }
+}

@@ -1,0 +1,81 @@
+//! A file's position as it is committed: enough to know the file again under any name.
+
+use std::fs::File;
+use std::io::{self, Read};
+
+use gale_engine::{Batch, BatchBuilder, Value};
+use gale_spec::{Field, Kind};
+
+use crate::read::{Bookmark, CHUNK_BYTES, HEAD_BYTES};
+
+pub(super) fn fields() -> Vec<Field> {
+    let numbers = ["inode", "offset", "lines", "head", "checksum"].map(|name| Field::new(name, Kind::Int));
+    [Field::new("file", Kind::String)].into_iter().chain(numbers).collect()
+}
+
+pub(super) struct Position {
+    /// As messages show it, so with no secret.
+    pub file: String,
+    pub inode: u64,
+    pub offset: u64,
+    pub lines: u64,
+    head: u64,
+    checksum: u64,
+}
+
+/// How a file's content compares with what was read before.
+pub(super) enum Likeness {
+    /// It starts with all of that. The bookmark is at the end of it.
+    Same(Box<Bookmark>),
+    /// It starts alike, and then differs.
+    Edited,
+    Other,
+}
+
+impl Position {
+    pub fn encode(file: &str, inode: u64, bookmark: &Bookmark) -> Batch {
+        let numbers = [inode, bookmark.offset, bookmark.lines, bookmark.head_checksum(), bookmark.checksum()];
+        let mut row = BatchBuilder::new(&fields());
+        row.push([Value::String(file)].into_iter().chain(numbers.map(|number| Value::Int(number.cast_signed()))));
+        row.finish()
+    }
+
+    pub fn decode(row: &Batch) -> Option<Self> {
+        let [
+            Value::String(file),
+            Value::Int(inode),
+            Value::Int(offset),
+            Value::Int(lines),
+            Value::Int(head),
+            Value::Int(checksum),
+        ] = std::array::from_fn(|column| row.columns()[column].get(0))
+        else {
+            return None;
+        };
+        let [inode, offset, lines, head, checksum] = [inode, offset, lines, head, checksum].map(i64::cast_unsigned);
+        Some(Self { file: file.to_owned(), inode, offset, lines, head, checksum })
+    }
+
+    /// Reads the file from its start, as far as it is alike.
+    pub fn compare(&self, file: &File) -> io::Result<Likeness> {
+        let (mut bookmark, mut chunk) = (Bookmark::default(), Vec::new());
+        let mut read_to = |bookmark: &mut Bookmark, end: u64| {
+            while bookmark.offset < end {
+                chunk.clear();
+                if file.take((end - bookmark.offset).min(CHUNK_BYTES as u64)).read_to_end(&mut chunk)? == 0 {
+                    return Ok(false);
+                }
+                bookmark.advance(&chunk);
+            }
+            io::Result::Ok(true)
+        };
+        if !read_to(&mut bookmark, self.offset.min(HEAD_BYTES as u64))?
+            || bookmark.head_checksum() != self.head
+            || !read_to(&mut bookmark, self.offset)?
+        {
+            return Ok(Likeness::Other);
+        }
+        bookmark.lines = self.lines;
+        Ok(if bookmark.checksum() == self.checksum { Likeness::Same(Box::new(bookmark)) } else { Likeness::Edited })
+    }
+}

@@ -1,0 +1,149 @@
+//! Finds the file that each committed position belongs to, by its content.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::fs::{File, Metadata};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use gale_engine::SavedSplit;
+use gale_spec::SpecPath;
+
+use super::inputs::{Followed, Input, Inputs};
+use super::position::{Likeness, Position};
+
+const ADVICE: &str = "put it back as it was, or start anew with `--fresh`";
+
+struct Candidate {
+    path: PathBuf,
+    name: String,
+    status: Metadata,
+    /// The spec's `path` leads to it. Others lie beside such files, and may have been rotated away.
+    is_matched: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Resumed {
+    pub inputs: Inputs,
+    pub splits: Vec<SavedSplit>,
+    pub warnings: Vec<String>,
+}
+
+struct Search {
+    candidates: Vec<Candidate>,
+    taken: HashSet<usize>,
+    follows: bool,
+    resumed: Resumed,
+}
+
+pub(super) fn resume(
+    saved: Vec<SavedSplit>,
+    files: &[PathBuf],
+    path: &SpecPath,
+    follows: bool,
+) -> Result<Resumed, String> {
+    let saved: Vec<_> =
+        saved.into_iter().filter_map(|split| Some((Position::decode(split.position.as_ref()?)?, split))).collect();
+    let candidates = candidates(files, path, follows && !saved.is_empty());
+    let by_inode: HashMap<u64, usize> =
+        candidates.iter().enumerate().map(|(index, file)| (file.status.ino(), index)).collect();
+    let mut search = Search { candidates, taken: HashSet::new(), follows, resumed: Resumed::default() };
+
+    // Nearly every file is still its inode. Those go first, so that no other takes theirs.
+    let mut unfound = Vec::new();
+    for (position, split) in saved {
+        let index = by_inode.get(&position.inode).copied().filter(|index| search.may_be(*index, &position));
+        if !index.map_or(Ok(false), |index| search.try_file(index, &position, &split))? {
+            unfound.push((position, split));
+        }
+    }
+    for (position, split) in unfound.into_iter().filter(|(position, _)| position.offset > 0) {
+        search.look_everywhere(&position, &split)?;
+    }
+    Ok(search.resumed)
+}
+
+fn candidates(files: &[PathBuf], path: &SpecPath, with_neighbours: bool) -> Vec<Candidate> {
+    let (matched, named): (HashSet<&PathBuf>, _) = (files.iter().collect(), path.resolved());
+    let folders: BTreeSet<&Path> =
+        files.iter().chain([&named]).filter(|_| with_neighbours).filter_map(|file| file.parent()).collect();
+    let list = |folder: &Path| {
+        let entries = std::fs::read_dir(Path::new(".").join(folder)).into_iter().flatten().flatten();
+        entries.map(|entry| folder.join(entry.file_name())).collect::<Vec<_>>()
+    };
+    let neighbours = folders.into_iter().flat_map(list).filter(|file| !matched.contains(file));
+    let describe = |file: PathBuf| {
+        let status = file.metadata().ok().filter(Metadata::is_file)?;
+        Some(Candidate { name: path.show(&file), is_matched: matched.contains(&file), path: file, status })
+    };
+    files.iter().cloned().chain(neighbours).filter_map(describe).collect()
+}
+
+impl Search {
+    /// A file that the spec does not name must be the same inode with some of the same content, or
+    /// be named as a rotated file is.
+    fn may_be(&self, index: usize, position: &Position) -> bool {
+        let file = &self.candidates[index];
+        let stem = |name: &str| Path::new(name).file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let is_related = (file.status.ino() == position.inode && position.offset > 0)
+            || stem(&file.name).starts_with(&stem(&position.file));
+        !self.taken.contains(&index) && (file.is_matched || is_related)
+    }
+
+    fn look_everywhere(&mut self, position: &Position, split: &SavedSplit) -> Result<(), String> {
+        let mut indexes: Vec<usize> =
+            (0..self.candidates.len()).filter(|index| self.may_be(*index, position)).collect();
+        indexes.sort_by_key(|index| self.candidates[*index].name != position.file);
+        for index in indexes {
+            if self.try_file(index, position, split)? {
+                return Ok(());
+            }
+        }
+        let Position { file, lines, .. } = position;
+        if self.follows {
+            self.resumed.warnings.push(format!(
+                "what `{file}` held when it was last read is gone, so anything after its line {lines} is lost"
+            ));
+            Ok(())
+        } else if self.candidates.iter().any(|candidate| candidate.name == *file) {
+            Err(changed(position))
+        } else {
+            Err(format!(
+                "the last commit has {lines} lines of `{file}`, which is not among the files to read now; {ADVICE}"
+            ))
+        }
+    }
+
+    /// Takes the file for the split, if it starts with all that was read.
+    fn try_file(&mut self, index: usize, position: &Position, split: &SavedSplit) -> Result<bool, String> {
+        let Candidate { path, name, status, .. } = &self.candidates[index];
+        let unreadable = |error| format!("cannot read `{name}`: {error}");
+        let file = File::open(path).map_err(unreadable)?;
+        let bookmark = match position.compare(&file).map_err(unreadable)? {
+            Likeness::Same(bookmark) => *bookmark,
+            Likeness::Edited if *name == position.file => return Err(changed(position)),
+            Likeness::Edited | Likeness::Other => return Ok(false),
+        };
+        let (has_grown, mut last) = (status.len() > position.offset, [b'\n']);
+        if has_grown && position.offset > 0 {
+            file.read_exact_at(&mut last, position.offset - 1).map_err(unreadable)?;
+        }
+        // Its last line had no end when it was emitted, and now it goes on.
+        if position.lines > 0 && !matches!(last, [b'\n' | b'\r']) {
+            return Err(changed(position));
+        }
+        let followed = self.follows.then(|| Followed::new(file)).transpose().map_err(unreadable)?;
+        self.resumed
+            .inputs
+            .0
+            .insert(split.name.clone(), Input { path: path.clone(), name: name.clone(), bookmark, followed });
+        self.resumed
+            .splits
+            .push(SavedSplit { has_ended: split.has_ended && !has_grown && !self.follows, ..split.clone() });
+        self.taken.insert(index);
+        Ok(true)
+    }
+}
+
+fn changed(Position { file, lines, .. }: &Position) -> String {
+    format!("`{file}` has changed within its first {lines} lines, which the last commit has read; {ADVICE}")
+}

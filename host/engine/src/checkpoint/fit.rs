@@ -1,0 +1,141 @@
+//! Whether a commit's state fits a plan that may have changed since. Nothing is lost unless the
+//! user says so.
+
+use std::str::FromStr;
+
+use gale_spec::{Component, ComponentId, Field, Plan, suggest};
+
+use super::manifest::{Manifest, Saved};
+use crate::failure::{Blame, RunError};
+
+/// `COMPONENT` or `COMPONENT.FIELD`: state that the user agrees to lose.
+#[derive(Clone, Debug)]
+pub struct DroppedState {
+    component: String,
+    field: Option<String>,
+}
+
+impl FromStr for DroppedState {
+    type Err = std::convert::Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (component, field) =
+            text.split_once('.').map_or((text, None), |(component, field)| (component, Some(field.to_owned())));
+        Ok(Self { component: component.to_owned(), field })
+    }
+}
+
+/// For each of the plan's components, the state that it goes on from. Each field of that is in the
+/// component with the same kind, or else is to be left behind.
+pub(crate) fn fit(plan: &Plan, manifest: Option<&Manifest>, dropped: &[DroppedState]) -> Result<Vec<Saved>, RunError> {
+    let refuse = |blame, message| Err(RunError { blame, message });
+    let mut all = manifest.map(|manifest| manifest.components.clone()).unwrap_or_default();
+    for DroppedState { component, field } in dropped {
+        let names = || {
+            plan.components
+                .iter()
+                .map(|component| component.name.as_str())
+                .chain(manifest.iter().flat_map(|manifest| manifest.components.keys().map(String::as_str)))
+        };
+        match (all.get_mut(component), field) {
+            (None, _) if names().all(|name| name != component) => {
+                return refuse(
+                    Blame::Command,
+                    format!("`--drop-state {component}` names no component; {}", suggest(component, names())),
+                );
+            }
+            (Some(saved), Some(field)) => forget_field(saved, field),
+            (Some(_), None) => _ = all.remove(component),
+            (None, _) => {}
+        }
+    }
+    let fitted: Vec<Saved> =
+        plan.components.iter().map(|component| all.remove(&component.name).unwrap_or_default()).collect();
+    if let Some((name, _)) = all.iter().find(|(_, saved)| saved.has_state()) {
+        return refuse(
+            Blame::Command,
+            format!(
+                "the last commit has state of `{name}`, which the spec no longer has; to lose it, give `--drop-state {name}`"
+            ),
+        );
+    }
+    for (id, (component, saved)) in plan.components.iter().zip(&fitted).enumerate() {
+        if let Some((cause, what)) = misfit(component, saved) {
+            return refuse(
+                Blame::Component(ComponentId(id)),
+                format!(
+                    "`{}` cannot go on from the last commit: {cause}; to lose that state, give `--drop-state {what}`",
+                    component.name
+                ),
+            );
+        }
+    }
+    Ok(fitted)
+}
+
+/// A name that no component can describe, so that the column is read and then left behind.
+const FORGOTTEN: &str = "$dropped";
+
+fn forget_field(saved: &mut Saved, name: &str) {
+    let staged = saved.inputs.iter_mut().flat_map(|(_, fields)| fields);
+    let fields = saved.keyed_state.iter_mut().chain(&mut saved.task_state).chain(&mut saved.position).chain(staged);
+    fields.filter(|field| field.name == name).for_each(|field| FORGOTTEN.clone_into(&mut field.name));
+}
+
+impl Saved {
+    fn has_task_state(&self) -> bool {
+        self.tasks.iter().any(|task| task.state.is_some())
+    }
+
+    fn has_state(&self) -> bool {
+        self.keys() > 0 || self.has_task_state() || !self.splits.is_empty() || !self.staged.is_empty()
+    }
+}
+
+/// What would be lost, and what to give `--drop-state` for it.
+fn misfit(component: &Component, saved: &Saved) -> Option<(String, String)> {
+    let (name, description) = (&component.name, &component.description);
+    let whole = |cause: String| Some((cause, name.clone()));
+    let is_left = |fields: &[Field]| fields.iter().any(|field| field.name != FORGOTTEN);
+    let has_position = saved.splits.values().any(|split| split.position.is_some());
+    let rows = [
+        (saved.keys() > 0, &saved.keyed_state, &description.keyed_state),
+        (saved.has_task_state(), &saved.task_state, &description.task_state),
+        (has_position, &saved.position, &description.position),
+    ];
+    for (_, old, new) in rows.into_iter().filter(|(is_saved, ..)| *is_saved) {
+        if let Some(field) = old.iter().find(|field| field.name != FORGOTTEN && !new.contains(field)) {
+            let cause = match Field::position(new, &field.name) {
+                Some(place) => {
+                    format!("its field `{}` was saved as {}, and is now {}", field.name, field.kind, new[place].kind)
+                }
+                None => format!("its saved field `{}` is gone", field.name),
+            };
+            return Some((cause, format!("{name}.{}", field.name)));
+        }
+    }
+    if saved.keys() > 0 && !component.key.is_empty() && Field::kinds(&saved.key) != Field::kinds(&component.key) {
+        return whole("the kinds of its key have changed".to_owned());
+    }
+    let can_rescale = description.has_broadcast_state() || description.rescales_task_state;
+    if saved.has_task_state() && is_left(&saved.task_state) && saved.tasks.len() != component.tasks && !can_rescale {
+        return whole(format!("it has task state, so `tasks` must stay {}", saved.tasks.len()));
+    }
+    for (input, old) in saved.inputs.iter().filter(|_| !saved.staged.is_empty()) {
+        let Some(new) = component.inputs.iter().find(|new| new.name == *input).filter(|_| component.is_committed)
+        else {
+            return whole(format!(
+                "it has yet to get committed tuples of `{input}`, so it needs that input and `deliver: committed` until it has"
+            ));
+        };
+        if let Some(field) =
+            old.iter().find(|field| !new.fields.contains(field) && Field::position(&new.fields, &field.name).is_some())
+        {
+            return Some((
+                format!("it has yet to get committed tuples of `{input}` whose `{}` is {}", field.name, field.kind),
+                format!("{name}.{}", field.name),
+            ));
+        }
+    }
+    None
+}

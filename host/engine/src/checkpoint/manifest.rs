@@ -1,0 +1,147 @@
+//! What a commit consists of. A change here needs a new [`FORMAT`], and a way to open the old one.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use gale_spec::{Component, Field};
+use serde::{Deserialize, Serialize};
+
+use crate::batch::Batch;
+use crate::failure::RunError;
+use crate::grouping::groups_of;
+
+/// The version of the pointer, of the manifest, and of all that a manifest refers to.
+pub(super) const FORMAT: u32 = 1;
+
+/// Some bytes of an object in the store.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub(crate) struct Blob {
+    pub object: String,
+    pub range: Range<u64>,
+    /// XXH3, in hexadecimal.
+    pub checksum: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Phase {
+    Running,
+    /// The input has ended, and what is staged is still to be handed over.
+    Ending,
+    Finished,
+}
+
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
+pub(crate) struct Manifest {
+    pub topology: String,
+    pub epoch: u64,
+    pub phase: Phase,
+    pub components: BTreeMap<String, Saved>,
+}
+
+impl Manifest {
+    /// The objects that it needs.
+    pub(super) fn objects(&self) -> BTreeSet<String> {
+        let segments = self
+            .components
+            .values()
+            .flat_map(|saved| &saved.tasks)
+            .flat_map(|task| &task.segments)
+            .map(|segment| &segment.blob);
+        segments
+            .chain(self.components.values().flat_map(|saved| &saved.staged))
+            .map(|blob| blob.object.clone())
+            .collect()
+    }
+}
+
+/// A component's state, and the fields that it was saved with.
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+pub(crate) struct Saved {
+    pub key: Vec<Field>,
+    pub keyed_state: Vec<Field>,
+    pub task_state: Vec<Field>,
+    pub position: Vec<Field>,
+    /// The name and fields of each input, for a bolt that stages.
+    pub inputs: Vec<(String, Vec<Field>)>,
+    pub tasks: Vec<SavedTask>,
+    pub splits: BTreeMap<String, SplitRecord>,
+    /// Committed tuples that the bolt had yet to get.
+    pub staged: Vec<Blob>,
+}
+
+impl Saved {
+    /// A component with no state yet.
+    pub fn empty(component: &Component) -> Self {
+        let description = &component.description;
+        Self {
+            key: component.key.clone(),
+            keyed_state: description.keyed_state.clone(),
+            task_state: description.task_state.clone(),
+            position: description.position.clone(),
+            inputs: component
+                .inputs
+                .iter()
+                .filter(|_| component.is_committed)
+                .map(|input| (input.name.clone(), input.fields.clone()))
+                .collect(),
+            tasks: (0..component.tasks)
+                .map(|task| SavedTask { groups: groups_of(task, component.tasks), ..SavedTask::default() })
+                .collect(),
+            ..Self::default()
+        }
+    }
+
+    pub fn keys(&self) -> usize {
+        self.tasks.iter().map(|task| task.keys).sum()
+    }
+}
+
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+pub(crate) struct SavedTask {
+    /// The key groups that its segments hold.
+    pub groups: Range<usize>,
+    pub keys: usize,
+    /// Oldest first.
+    pub segments: Vec<Segment>,
+    pub state: Option<Row>,
+    /// It has had its last tick.
+    pub has_ended: bool,
+}
+
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
+pub(crate) struct Segment {
+    pub blob: Blob,
+    pub rows: usize,
+}
+
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
+pub(crate) struct SplitRecord {
+    pub position: Option<Row>,
+    pub has_ended: bool,
+}
+
+/// A batch of one row, in Base64. These are small, and in the manifest they keep no object alive.
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
+pub(crate) struct Row(String);
+
+impl Row {
+    pub fn encode(row: &Batch) -> Self {
+        let mut bytes = Vec::new();
+        row.encode(&mut bytes);
+        Self(BASE64_STANDARD.encode(bytes))
+    }
+
+    /// It was saved with the fields `from`, and is wanted with the fields `to`.
+    pub fn decode(&self, from: &[Field], to: &[Field]) -> Result<Batch, RunError> {
+        let row =
+            BASE64_STANDARD.decode(&self.0).ok().and_then(|bytes| Batch::decode(&mut &bytes[..], &Field::kinds(from)));
+        Ok(row
+            .ok_or_else(|| {
+                RunError::failure("the checkpoint is damaged: a row in its manifest does not fit its fields")
+            })?
+            .refit(from, to))
+    }
+}

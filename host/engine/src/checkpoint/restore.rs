@@ -1,0 +1,168 @@
+//! Loads a commit into a plan's tasks, however many there are now and whatever their fields.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use gale_spec::{Component, Field, Grouping, ID};
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+
+use super::manifest::{Row, Saved, SplitRecord};
+use super::{Staged, Store, segment};
+use crate::batch::Batch;
+use crate::bolt::Stage;
+use crate::component::SavedSplit;
+use crate::failure::RunError;
+use crate::grouping::{Router, scatter_to_owners};
+use crate::key::Keys;
+use crate::state::Table;
+
+/// What a bolt's task starts with.
+pub(crate) struct RestoredTask {
+    pub table: Table,
+    pub task_state: Option<Batch>,
+    pub has_ended: bool,
+}
+
+impl Saved {
+    /// The state of each task that there was, with these fields.
+    pub fn task_states(&self, fields: &[Field]) -> Result<Vec<Option<Batch>>, RunError> {
+        let decode = |row: &Row| row.decode(&self.task_state, fields);
+        self.tasks
+            .iter()
+            .map(|task| task.state.as_ref().filter(|_| !fields.is_empty()).map(decode).transpose())
+            .collect()
+    }
+
+    /// Takes these as all of its splits.
+    pub fn set_splits(&mut self, splits: &[SavedSplit]) {
+        let record = |split: &SavedSplit| SplitRecord {
+            position: split.position.as_ref().map(Row::encode),
+            has_ended: split.has_ended,
+        };
+        self.splits = splits.iter().map(|split| (split.name.clone(), record(split))).collect();
+    }
+}
+
+pub(crate) fn restore_splits(saved: &Saved, fields: &[Field]) -> Result<Vec<SavedSplit>, RunError> {
+    let restore = |(name, split): (&String, &SplitRecord)| {
+        let position = split.position.as_ref().map(|row| row.decode(&saved.position, fields)).transpose()?;
+        Ok(SavedSplit { name: name.clone(), position, has_ended: split.has_ended })
+    };
+    saved.splits.iter().map(restore).collect()
+}
+
+/// If the tasks and fields are as they were, the segments stay in use and go into `next`. Otherwise
+/// the first commit writes every row anew.
+pub(crate) async fn restore_tasks(
+    store: &Arc<Store>,
+    component: &Component,
+    saved: &Saved,
+    next: &mut Saved,
+) -> Result<Vec<RestoredTask>, RunError> {
+    let description = &component.description;
+    let is_as_it_was = saved.tasks.len() == component.tasks && saved.keyed_state == description.keyed_state;
+    let tables = load_tables(store, saved, &description.keyed_state, component.tasks).await?;
+    let states = saved.task_states(&description.task_state)?;
+    let restore = |(index, mut table): (usize, Table)| {
+        let old = saved.tasks.get(index);
+        if let Some(old) = old.filter(|old| is_as_it_was && old.keys > 0) {
+            (next.tasks[index].keys, next.tasks[index].segments) = (old.keys, old.segments.clone());
+            table.go_on_from(Some(old.segments.iter().map(|segment| segment.rows).collect()));
+        } else if table.len() > 0 {
+            table.go_on_from(None);
+        }
+        let state = states.get(index).or(states.first().filter(|_| description.has_broadcast_state()));
+        RestoredTask {
+            table,
+            task_state: state.cloned().flatten(),
+            has_ended: old.or(saved.tasks.first()).is_some_and(|old| old.has_ended),
+        }
+    };
+    Ok(tables.into_iter().enumerate().map(restore).collect())
+}
+
+/// The saved tasks hold different keys, so they are read side by side, each in its own order.
+pub(super) async fn load_tables(
+    store: &Arc<Store>,
+    saved: &Saved,
+    fields: &[Field],
+    tasks: usize,
+) -> Result<Vec<Table>, RunError> {
+    let (is_spread_alike, saved) = (saved.tasks.len() == tasks, Arc::new(saved.clone()));
+    let new_table = |task: usize| {
+        let mut table = Table::new(fields);
+        table.reserve(if is_spread_alike { saved.tasks[task].keys } else { saved.keys() / tasks });
+        Mutex::new(table)
+    };
+    let tables: Arc<Vec<Mutex<Table>>> = Arc::new((0..tasks).map(new_table).collect());
+    let readers = Arc::new(Semaphore::new(tokio::runtime::Handle::current().metrics().num_workers()));
+    let mut loading = JoinSet::new();
+    for old in (0..saved.tasks.len()).filter(|old| saved.tasks[*old].keys > 0 && !fields.is_empty()) {
+        let (store, saved, tables, readers, fields) =
+            (store.clone(), saved.clone(), tables.clone(), readers.clone(), fields.to_vec());
+        loading.spawn(async move {
+            let _turn = readers.acquire().await;
+            let apply = |batch: &Batch, were_deleted: bool| {
+                let load = |task: usize, batch: Batch| {
+                    tables[task].lock().unwrap_or_else(PoisonError::into_inner).load(&batch, were_deleted)
+                };
+                if is_spread_alike {
+                    load(old, batch.clone())
+                } else {
+                    scatter_to_owners(batch, &Keys::stored(&batch.columns()[0]), tasks, load)
+                }
+            };
+            for segment in &saved.tasks[old].segments {
+                segment::load(&store, segment, &saved.keyed_state, &fields, apply).await?;
+            }
+            Ok::<(), RunError>(())
+        });
+    }
+    while let Some(loaded) = loading.join_next().await {
+        loaded??;
+    }
+    let take = |table: &Mutex<Table>| {
+        std::mem::replace(&mut *table.lock().unwrap_or_else(PoisonError::into_inner), Table::new(&[]))
+    };
+    Ok(tables.iter().map(take).collect())
+}
+
+/// Stages again what the commit had staged, for this run's first commit to hand over. With as many
+/// tasks as before each gets its own; otherwise the tuples are routed anew.
+pub(crate) async fn restage(
+    store: &Store,
+    component: &Component,
+    saved: &Saved,
+    stages: &mut [Stage],
+) -> Result<(), RunError> {
+    let kinds: Vec<_> = saved.inputs.iter().map(|(_, fields)| Field::kinds(fields)).collect();
+    let mut routers: Vec<Router> =
+        component.inputs.iter().map(|input| Router::new(&input.grouping, 0, component.tasks)).collect();
+    for blob in &saved.staged {
+        for Staged { task, input, batch } in Staged::load(store, blob, &kinds).await? {
+            let (name, old_fields) = &saved.inputs[input];
+            let input = component
+                .inputs
+                .iter()
+                .position(|input| input.name == *name)
+                .expect("the commit was fitted to the plan");
+            let (wired, mut routed) = (&component.inputs[input], Vec::new());
+            // Tuples that had no ids are left without that column, for the stage to add.
+            let fields: Vec<Field> =
+                wired.fields.iter().filter(|field| field.name != ID || old_fields.contains(field)).cloned().collect();
+            let batch = batch.refit(old_fields, &fields);
+            match wired.grouping {
+                Grouping::Fields(_) => routers[input].route(&batch, &[], |task, batch| routed.push((task, batch))),
+                _ if saved.tasks.len() == component.tasks => routed.push((task, batch)),
+                Grouping::Direct => routed.push((task % component.tasks, batch)),
+                // Every task had a copy.
+                Grouping::All if task > 0 => {}
+                _ => routers[input].route(&batch, &[], |task, batch| routed.push((task, batch))),
+            }
+            for (task, batch) in routed {
+                stages[task % component.executors].add(Staged { task, input, batch }, component, None).await?;
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,117 @@
+//! `follow: true`.
+
+use std::fs;
+
+use crate::harness::{Project, Running, sorted, wait_until};
+
+fn following(path: &str) -> Project {
+    Project::with_spec(&format!(
+        "
+epoch: 10ms
+spouts: {{log: {{use: file, with: {{path: '{path}', follow: true}}}}}}
+bolts: {{save: {{use: file, with: {{dir: out, format: lines}}, inputs: {{log: global}}}}}}"
+    ))
+}
+
+/// Waits for as many lines as `expected` has, which they must then be, in any order.
+#[track_caller]
+fn expect_lines(project: &Project, expected: &str) {
+    let count = expected.split(' ').count();
+    wait_until(expected, || project.parts("out").matches('\n').count() >= count);
+    assert_eq!(sorted(project.parts("out").lines().collect()), sorted(expected.split(' ').collect()));
+}
+
+fn kill(running: Running<'_>) {
+    running.signal(libc::SIGKILL);
+    assert_eq!(running.wait().status, None);
+}
+
+#[test]
+fn half_a_line_is_emitted_whole_later_even_across_a_crash() {
+    let project = following("app.log");
+    let running = project.write("app.log", "one\r\ntw").start();
+    expect_lines(&project, "one");
+    project.append("app.log", "o\r\nthree\r");
+    expect_lines(&project, "one two");
+    kill(running);
+    let _running = project.append("app.log", "\nfour\n").start();
+    expect_lines(&project, "one two three four");
+}
+
+#[test]
+fn new_content_under_the_same_name_is_read_from_its_start_once() {
+    let project = following("app.log");
+    let running = project.start();
+    wait_until("it says that it waits", || project.read("stderr").contains("waiting for it"));
+    project.write("app.log", "a1\na2\n");
+    expect_lines(&project, "a1 a2");
+    project.write("app.log", "b1\n");
+    expect_lines(&project, "a1 a2 b1");
+    // It is truncated and grows past its old size, perhaps before Gale looks again.
+    project.write("app.log", "c1\nc2\nc3\n");
+    expect_lines(&project, "a1 a2 b1 c1 c2 c3");
+    fs::remove_file(project.path("app.log")).unwrap();
+    project.write("app.log", "c1\n");
+    expect_lines(&project, "a1 a2 b1 c1 c2 c3 c1");
+
+    kill(running);
+    fs::remove_file(project.path("app.log")).unwrap();
+    let _running = project.write("app.log", "d1\nd2\nd3\nd4\n").start();
+    expect_lines(&project, "a1 a2 b1 c1 c2 c3 c1 d1 d2 d3 d4");
+}
+
+#[test]
+fn a_rotated_file_is_read_to_its_end_whether_or_not_the_path_matches_it() {
+    for path in ["app.log", "app.log*"] {
+        let project = following(path);
+        let rotate = |to: &str| fs::rename(project.path("app.log"), project.path(to)).unwrap();
+        let running = project.write("app.log", "a1\n").start();
+        expect_lines(&project, "a1");
+        rotate("app.log.1");
+        project.append("app.log.1", "a2\n").write("app.log", "b1\n");
+        expect_lines(&project, "a1 a2 b1");
+
+        kill(running);
+        project.append("app.log", "b2\n");
+        rotate("app.log.2");
+        let _running = project.write("app.log", "c1\n").start();
+        expect_lines(&project, "a1 a2 b1 b2 c1");
+    }
+}
+
+#[test]
+fn a_file_that_was_copied_and_truncated_meanwhile_goes_on_in_its_copy() {
+    let project = following("*.log");
+    let running = project.write("app.log", "a1\n").start();
+    expect_lines(&project, "a1");
+    kill(running);
+    let _running = project.write("app.log.1", "a1\na2\n").write("app.log", "b1\nb2\n").start();
+    expect_lines(&project, "a1 a2 b1 b2");
+}
+
+#[test]
+fn a_deleted_file_is_let_go_with_its_last_half_line_and_the_topology_runs_on() {
+    let project = following("*.log");
+    let running = project.write("a.log", "a1\na2").start();
+    expect_lines(&project, "a1");
+    fs::remove_file(project.path("a.log")).unwrap();
+    expect_lines(&project, "a1 a2");
+    project.write("b.log", "b1\n");
+    expect_lines(&project, "a1 a2 b1");
+    running.signal(libc::SIGINT);
+    running.wait().expect(0, &["stopped"]);
+    assert_eq!(project.state("log", &[]).iter().map(|split| split["file"].clone()).collect::<Vec<_>>(), ["b.log"]);
+}
+
+#[test]
+fn an_edit_before_the_position_is_refused() {
+    let (project, lines) = (following("app.log"), "line\n".repeat(1000));
+    let running = project.write("app.log", format!("{lines}old\n")).start();
+    wait_until("all is published", || project.parts("out").ends_with("old\n"));
+    kill(running);
+    project
+        .write("app.log", format!("{lines}new\n"))
+        .start()
+        .wait()
+        .expect(2, &["`app.log` has changed within its first 1001 lines"]);
+}
