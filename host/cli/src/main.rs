@@ -17,6 +17,9 @@ use clap::{Args, Parser, Subcommand};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// Longer than an epoch, so that each commit uses the memory of the one before and not new pages.
+const FREED_MEMORY_KEPT_MILLIS: std::ffi::c_long = 5000;
+
 /// A stream processor that runs YAML topologies of WASM components.
 #[derive(Parser)]
 #[command(
@@ -100,6 +103,8 @@ fn parse_assignment(text: &str) -> Result<(String, String), &'static str> {
 }
 
 fn main() -> ExitCode {
+    // SAFETY: no other thread is running yet.
+    unsafe { libmimalloc_sys::mi_option_set(libmimalloc_sys::mi_option_purge_delay, FREED_MEMORY_KEPT_MILLIS) };
     let (result, as_json) = match Cli::parse().command {
         Command::Run { spec, options, resuming } => (run::run(&spec, &options, resuming), options.json),
         Command::Check { spec, options } => (check::check(&spec, &options), options.json),

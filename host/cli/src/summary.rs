@@ -115,7 +115,10 @@ impl<'a> Summary<'a> {
         let components: serde_json::Map<_, _> = self.components().map(describe).collect();
         json!({
             "name": self.plan.name, "status": status, "seconds": self.elapsed.as_secs_f64(), "epoch": self.commits.epoch,
-            "last_commit": {"bytes": self.commits.bytes, "pause_seconds": self.commits.pause.as_secs_f64()},
+            "commits": {
+                "count": self.commits.count, "bytes": self.commits.bytes,
+                "longest_pause_seconds": self.commits.longest_pause.as_secs_f64(),
+            },
             "components": components,
         }).to_string()
     }

@@ -60,10 +60,12 @@ pub struct Stats {
 pub struct Commits {
     /// The last epoch that was committed, by this run or by the one that it goes on from.
     pub epoch: u64,
-    /// How much the last commit wrote.
+    /// How many commits this run has made. An epoch in which nothing changed needs none.
+    pub count: u64,
+    /// How much they wrote.
     pub bytes: usize,
-    /// The longest that an executor paused to hand over its state for it.
-    pub pause: Duration,
+    /// The longest that an executor has paused to hand over its state.
+    pub longest_pause: Duration,
 }
 
 impl Stats {

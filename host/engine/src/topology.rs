@@ -128,8 +128,13 @@ impl Topology {
         let pause = snapshots.iter().map(|snapshot| snapshot.pause).max().unwrap_or_default();
         let bytes = self.committer.commit(barrier, snapshots).await?;
         if bytes > 0 {
-            *self.stats.commits.lock().unwrap_or_else(PoisonError::into_inner) =
-                Commits { epoch: barrier.epoch, bytes, pause };
+            let mut commits = self.stats.commits.lock().unwrap_or_else(PoisonError::into_inner);
+            *commits = Commits {
+                epoch: barrier.epoch,
+                count: commits.count + 1,
+                bytes: commits.bytes + bytes,
+                longest_pause: commits.longest_pause.max(pause),
+            };
         }
         Ok(Report::Saved)
     }

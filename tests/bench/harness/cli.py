@@ -10,10 +10,15 @@ from . import inputs, machine, report
 from .gale import Gale
 from .inputs import WORKLOADS
 from .model import BenchError, Engine, Input, Result
-from .peers import PEERS
+from .peers import PEERS as OTHER_ENGINES
 from .process import say, scratch
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# Gale's ratio to itself with no commits is what they cost.
+PEERS: dict[str, Engine] = {
+    "gale-volatile": Gale("gale-volatile", "Gale, no commit until the end", "24h"),
+    **OTHER_ENGINES,
+}
 
 
 class MismatchError(BenchError):

@@ -12,10 +12,10 @@ SPEC = BENCH / "wordcount.yaml"
 
 
 class Gale:
-    name = "gale"
-    description = "Gale"
-
-    def __init__(self) -> None:
+    def __init__(
+        self, name: str = "gale", description: str = "Gale, a commit a second", epoch: str = "1s"
+    ) -> None:
+        self.name, self.description, self.epoch = name, description, epoch
         self.binary = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release" / "gale"
 
     def prepare(self) -> None:
@@ -31,6 +31,7 @@ class Gale:
 
     def measure(self, data: Input, cores: list[int], folder: Path) -> Result:
         command = [str(self.binary), "run", str(SPEC), "--set", f"input={data.repeated}"]
+        command += ["--set", f"epoch={self.epoch}"]
         run = trace(self.name, command, folder, cores, data.time_limit_s)
 
         tasks: dict[int, Answer] = {}

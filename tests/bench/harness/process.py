@@ -52,7 +52,7 @@ def call(
     """Runs an untimed step. What it prints is progress, unless `output` is to receive it."""
     with (
         output.open("wb") if output else os.fdopen(os.dup(2), "wb") as stdout,
-        _spawn(command, cwd, stdout, None, env=env) as child,
+        spawn(command, cwd, stdout, None, env=env) as child,
     ):
         if status := child.wait():
             raise BenchError(f"`{' '.join(map(str, command))}` {_ending(status)}")
@@ -62,7 +62,7 @@ def trace(name: str, command: Command, cwd: Path, cores: list[int], limit_s: flo
     """Runs an engine on `cores`, with its standard error kept in a log."""
     log = WORK / "logs" / f"{name}.log"
     log.parent.mkdir(parents=True, exist_ok=True)
-    with log.open("wb") as stderr, _spawn(command, cwd, subprocess.PIPE, stderr, cores) as child:
+    with log.open("wb") as stderr, spawn(command, cwd, subprocess.PIPE, stderr, cores) as child:
         try:
             lines = _watch(child, limit_s)
         except TimeoutError:
@@ -75,7 +75,7 @@ def trace(name: str, command: Command, cwd: Path, cores: list[int], limit_s: flo
 
 
 @contextmanager
-def _spawn(
+def spawn(
     command: Command,
     cwd: Path,
     stdout: IO[bytes] | int,

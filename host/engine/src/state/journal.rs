@@ -12,8 +12,8 @@ use crate::batch::{Batch, ColumnBuilder, Value, Values};
 
 /// What a segment costs beyond its rows, in rows. It keeps a chain short, and a small table whole.
 const SEGMENT_COST: usize = 16_384;
-const LEAST_SWEPT_ROWS: usize = 131_072;
-const SWEPT_FOR_EACH_CHANGED: usize = 3;
+const LEAST_SWEPT_ROWS: usize = 65_536;
+const SWEPT_FOR_EACH_CHANGED: usize = 2;
 /// Small enough for a batch's rows to stay in the cache from one column to the next.
 const BATCH_ROWS: usize = 4096;
 const BATCH_BYTES: usize = 4 << 20;
@@ -58,7 +58,10 @@ impl Journal {
         }
     }
 
-    pub fn go_on_from(&mut self, chain: Option<Vec<usize>>) {
+    pub fn go_on_from(&mut self, chain: Option<Vec<usize>>, keys: usize) {
+        // A sweep starts over in each run. If runs are too short to finish one, the chain grows past
+        // what it otherwise would, and then it is replaced at once.
+        let chain = chain.filter(|chain| cost(chain) <= 5 * keys);
         self.has_changes = chain.is_none();
         self.chain = chain.unwrap_or_default();
     }
@@ -103,8 +106,7 @@ impl Journal {
     /// Marks more rows as changed if a sweep is due or under way, and says whether that ends it.
     fn sweep_some(&mut self, keys: usize) -> bool {
         let changed = self.changed.iter().map(|word| word.count_ones() as usize).sum::<usize>() + self.deleted.0;
-        let cost: usize = self.chain.iter().chain([&changed]).map(|rows| rows + SEGMENT_COST).sum();
-        if self.sweep.is_none() && !self.chain.is_empty() && cost <= 2 * keys {
+        if self.sweep.is_none() && !self.chain.is_empty() && cost(&self.chain) + cost(&[changed]) <= 2 * keys {
             return false;
         }
         let sweep = self.sweep.get_or_insert(Sweep { cursor: 0, segments: 0 });
@@ -138,6 +140,10 @@ impl Journal {
         read_live(rows, &mut pending, &mut batches);
         batches
     }
+}
+
+fn cost(chain: &[usize]) -> usize {
+    chain.iter().map(|rows| rows + SEGMENT_COST).sum()
 }
 
 /// Empties `pending` into batches.

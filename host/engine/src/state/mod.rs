@@ -161,7 +161,7 @@ impl Table {
 
     /// Ends the loading. The next delta adds to segments of these sizes, or without any it has every row.
     pub fn go_on_from(&mut self, segment_rows: Option<Vec<usize>>) {
-        self.journal.go_on_from(segment_rows);
+        self.journal.go_on_from(segment_rows, self.index.len());
     }
 }
 
