@@ -24,14 +24,15 @@ pub(crate) struct Key {
 }
 
 impl Key {
-    #[inline]
+    #[inline(always)]
     pub fn of_cell(cell: u128) -> Self {
         Self { cell, hash: xxh3_64(&cell.to_le_bytes()) }
     }
 
+    #[inline(always)]
     pub fn of_bytes(bytes: &[u8]) -> Self {
         if bytes.len() > INLINE_BYTES {
-            return Self { cell: LONG, hash: xxh3_64(bytes) };
+            return Self { cell: LONG, hash: hash_long(bytes) };
         }
         let mut cell = [0; 16];
         cell[..bytes.len()].copy_from_slice(bytes);
@@ -49,6 +50,12 @@ impl Key {
     pub fn tag(self) -> u32 {
         self.hash as u32
     }
+}
+
+/// Kept out of line, so that the loop over short keys stays small.
+#[inline(never)]
+fn hash_long(bytes: &[u8]) -> u64 {
+    xxh3_64(bytes)
 }
 
 /// The key of each tuple of a batch, as bytes.
@@ -116,15 +123,18 @@ impl Keys {
             masks
         };
         let data: &[u8] = &self.data;
-        self.offsets.windows(2).map(move |place| {
-            let (start, length) = (place[0] as usize, (place[1] - place[0]) as usize);
-            match (data[start..].first_chunk(), MASKS.get(length)) {
-                (Some(stretch), Some(mask)) => {
-                    Key::of_cell(u128::from_le_bytes(*stretch) & mask | (length as u128) << 120)
+        self.offsets.windows(2).map(
+            #[inline(always)]
+            move |place| {
+                let (start, length) = (place[0] as usize, (place[1] - place[0]) as usize);
+                match (data[start..].first_chunk(), MASKS.get(length)) {
+                    (Some(stretch), Some(mask)) => {
+                        Key::of_cell(u128::from_le_bytes(*stretch) & mask | (length as u128) << 120)
+                    }
+                    _ => Key::of_bytes(&data[start..start + length]),
                 }
-                _ => Key::of_bytes(&data[start..start + length]),
-            }
-        })
+            },
+        )
     }
 }
 

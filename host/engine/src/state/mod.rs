@@ -20,7 +20,7 @@ use rows::Rows;
 /// A call gets no more state than this, unless one key alone has more.
 const CALL_STATE_BYTES: usize = 1 << 20;
 /// With fewer keys, the table is in the processor's cache anyway.
-const PREFETCH_FROM_KEYS: usize = 1 << 15;
+const PREFETCH_FROM_KEYS: usize = 1 << 11;
 const PREFETCH_DISTANCE: usize = 16;
 
 pub(crate) struct Table {
@@ -52,8 +52,8 @@ impl Table {
     /// The state for a call on `batch`. If it is large, it covers only the first tuples. Each
     /// fetch must be followed by a [`Self::store`].
     pub fn fetch(&mut self, batch: &Batch, key_columns: &[usize]) -> KeyedState {
-        let mut keys = self.find_rows(&Keys::new(batch, key_columns));
-        self.number_distinct(&mut keys);
+        let tuple_rows = self.find_rows(&Keys::new(batch, key_columns));
+        let mut keys = self.number_distinct(&tuple_rows);
         let fitting = self.rows.count_within(&self.fetched, CALL_STATE_BYTES);
         if fitting < self.fetched.len() {
             self.fetched.truncate(fitting);
@@ -88,24 +88,33 @@ impl Table {
         found
     }
 
-    /// Fills `fetched` with the distinct rows, and replaces each tuple's row by its place there.
-    /// This is a pass of its own because its stores would hold up the lookups' loads.
-    fn number_distinct(&mut self, tuples: &mut [u32]) {
+    /// Fills `fetched` with the distinct rows, and returns the place there of each tuple's row.
+    ///
+    /// Whether a row has come before cannot be predicted, so nothing here branches on it. And a
+    /// load may wait for the address of any earlier store, so no address depends on a slow load.
+    fn number_distinct(&mut self, tuple_rows: &[u32]) -> Vec<u32> {
         let Self { rows, fetched, .. } = self;
+        let first_with_row = |(tuple, row): (usize, &u32)| {
+            // A row's note is left over from an earlier call unless that tuple has the row.
+            let noted = rows.note(*row).min(tuple);
+            let first = std::hint::select_unpredictable(tuple_rows[noted] == *row, noted, tuple);
+            rows.set_note(*row, first);
+            first as u32
+        };
+        let firsts: Vec<u32> = tuple_rows.iter().enumerate().map(first_with_row).collect();
+
         fetched.clear();
-        fetched.resize(tuples.len(), 0);
+        fetched.resize(tuple_rows.len(), 0);
         let mut distinct = 0;
-        for tuple in tuples {
-            // A row's place is left over from an earlier call unless `fetched` points back at it.
-            // Whether it is cannot be predicted, so nothing here branches on it.
-            let (row, noted) = (*tuple, rows.place(*tuple).min(distinct));
-            fetched[distinct] = row;
-            let place = std::hint::select_unpredictable(fetched[noted] == row, noted, distinct);
-            rows.set_place(row, place);
-            distinct += usize::from(place == distinct);
-            *tuple = place as u32;
-        }
+        let place_if_first = |(tuple, (row, first)): (usize, (&u32, &u32))| {
+            let place = distinct;
+            fetched[place] = *row;
+            distinct += usize::from(*first as usize == tuple);
+            place as u32
+        };
+        let places: Vec<u32> = tuple_rows.iter().zip(&firsts).enumerate().map(place_if_first).collect();
         fetched.truncate(distinct);
+        firsts.into_iter().map(|first| places[first as usize]).collect()
     }
 
     /// Ends the call. Changes name keys by their place in what was fetched.

@@ -9,8 +9,8 @@ use crate::batch::{Batch, Column, Values};
 use crate::key::{Key, LONG};
 
 const FLAGS: usize = 2;
-/// The lowest flag bits hold the row's place among the keys of the latest call that fetched it.
-const PLACE: u64 = (1 << 20) - 1;
+/// The lowest flag bits note the first tuple that had the row, in the latest call that fetched it.
+const NOTE: u64 = (1 << 20) - 1;
 /// The row has been written, as opposed to made for a call that may not write it.
 const LIVE: u64 = 1 << 20;
 /// A checkpoint has the key, so deleting it must be recorded.
@@ -134,14 +134,14 @@ impl Rows {
     }
 
     #[inline]
-    pub fn place(&self, row: u32) -> usize {
-        (self.words[self.at(row) + FLAGS] & PLACE) as usize
+    pub fn note(&self, row: u32) -> usize {
+        (self.words[self.at(row) + FLAGS] & NOTE) as usize
     }
 
     #[inline]
-    pub fn set_place(&mut self, row: u32, place: usize) {
+    pub fn set_note(&mut self, row: u32, tuple: usize) {
         let at = self.at(row) + FLAGS;
-        self.words[at] = self.words[at] & !PLACE | place as u64;
+        self.words[at] = self.words[at] & !NOTE | tuple as u64;
     }
 
     #[inline]
