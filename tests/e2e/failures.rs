@@ -69,6 +69,7 @@ fn a_failure_that_nobody_reads_stops_the_run_and_shows_the_tuple_and_the_place()
             "0 is fatal",
             "src/lib.rs:",
             "at probe::give_up",
+            "log: giving up",
             r#"tuple: {"n":0,"key":0}"#,
             "`probe.errors`",
         ],

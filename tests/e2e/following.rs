@@ -74,8 +74,12 @@ fn a_rotated_file_is_read_to_its_end_whether_or_not_the_path_matches_it() {
         kill(running);
         project.append("app.log", "b2\n");
         rotate("app.log.2");
-        let _running = project.write("app.log", "c1\n").start();
-        expect_lines(&project, "a1 a2 b1 b2 c1");
+        // A file's time is only as fine as the kernel's tick.
+        std::thread::sleep(std::time::Duration::from_millis(30));
+        project.write("app.log", "c1\n");
+        rotate("app.log.3");
+        let _running = project.write("app.log", "d1\n").start();
+        expect_lines(&project, "a1 a2 b1 b2 c1 d1");
     }
 }
 
@@ -114,4 +118,19 @@ fn an_edit_before_the_position_is_refused() {
         .start()
         .wait()
         .expect(2, &["`app.log` has changed within its first 1001 lines"]);
+}
+
+#[test]
+fn a_part_that_is_moved_away_is_followed_by_a_new_one() {
+    let project = following("app.log");
+    let _running = project.write("app.log", "one\n").start();
+    expect_lines(&project, "one");
+    // The part is held open until the epoch after its last tuple is committed.
+    wait_until("the place is committed", || {
+        project.read(".gale/test/commit.json").contains("manifest\":{") && project.list(".gale/test").len() == 3
+    });
+    fs::rename(project.path("out/part-0-000000.txt"), project.path("taken")).unwrap();
+    project.append("app.log", "two\n");
+    expect_lines(&project, "two");
+    assert_eq!(project.list("out"), ["part-0-000001.txt"]);
 }

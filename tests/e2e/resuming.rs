@@ -4,7 +4,9 @@ use std::os::unix::process::CommandExt;
 
 use serde_json::json;
 
-use crate::harness::{Ended, Project, assert_running_counts, count_words, genesis, ints, wait_until};
+use crate::harness::{
+    Ended, Project, assert_running_counts, count_words, genesis, ints, parse_lines, sorted, wait_until,
+};
 
 fn spec(rate: &str, count: &str, more: &str) -> String {
     format!(
@@ -284,4 +286,102 @@ bolts:
     let numbers = project.parts("out");
     assert!(numbers.len() > 50_000_000 && numbers.lines().zip(0..).all(|(line, n)| line.parse() == Ok(n)));
     assert!(staged_bytes() < 10_000);
+}
+
+/// Numbered lines into a `file` bolt with these settings.
+fn copying(project: &Project, rate: &str, with: &str) {
+    project.spec(&format!(
+        "
+epoch: 10ms
+spouts: {{rows: {{use: file, rate: {rate}, with: {{path: rows, format: csv, fields: {{a: int, b: int}}}}}}}}
+bolts: {{save: {{use: file, with: {{{with}}}, inputs: {{rows: global}}}}}}"
+    ));
+}
+
+fn interrupted_copy(with: &str, signal: i32) -> Project {
+    let project = Project::new();
+    copying(
+        project.write("rows", (0..50_000).fold("a,b\n".to_owned(), |text, n| text + &format!("{n},-{n}\n"))),
+        "2000",
+        with,
+    );
+    let running = project.start();
+    wait_until("some is published", || project.parts("out").lines().count() > 100);
+    running.signal(signal);
+    running.wait();
+    project
+}
+
+/// The field `a` of each row in a folder, whatever the format and the order of the columns.
+fn copied(project: &Project) -> Vec<i64> {
+    let read = |name: &String| {
+        let text = project.read(&format!("out/{name}"));
+        let column = usize::from(text.starts_with("b,a"));
+        match name.ends_with("jsonl") {
+            true => ints(&parse_lines(&text), "a"),
+            false => text.lines().skip(1).map(|line| line.split(',').nth(column).unwrap().parse().unwrap()).collect(),
+        }
+    };
+    project.list("out").iter().flat_map(read).collect()
+}
+
+#[test]
+fn another_format_or_header_goes_on_in_a_new_part_and_replaces_nothing() {
+    for (changed, signal) in [
+        ("format: jsonl", libc::SIGINT),
+        ("format: csv, columns: [b, a]", libc::SIGKILL),
+        ("format: jsonl", libc::SIGKILL),
+    ] {
+        let project = interrupted_copy("dir: out, existing: replace, format: csv, part-size: 300B", signal);
+        copying(&project, "1e9", &format!("dir: out, existing: replace, {changed}"));
+        project.run();
+        assert!(copied(&project).into_iter().eq(0..50_000), "{changed}");
+    }
+    let project = interrupted_copy("dir: out, existing: replace", libc::SIGINT);
+    run_with(&project, &["--drop-state", "save"]).expect(2, &["only a new run replaces them"]);
+}
+
+#[test]
+fn parts_that_another_run_wrote_meanwhile_are_left_alone() {
+    for signal in [libc::SIGINT, libc::SIGKILL] {
+        let project = interrupted_copy("dir: out, existing: append", signal);
+        copying(&project, "1e9", "dir: out, existing: append");
+        run_with(&project, &["--state", "other"]).expect(0, &[]);
+        project.run();
+        assert!(sorted(copied(&project)).into_iter().eq((0..100_000).map(|n| n / 2)));
+    }
+}
+
+#[test]
+fn a_project_that_was_copied_after_a_crash_goes_on_in_its_new_place() {
+    let (old, new) = (interrupted_copy("dir: out", libc::SIGKILL), Project::new());
+    assert!(
+        std::process::Command::new("cp")
+            .arg("-r")
+            .args([".gale", "out", "rows"].map(|name| old.path(name)))
+            .arg(new.path(""))
+            .status()
+            .unwrap()
+            .success()
+    );
+    copying(&new, "1e9", "dir: out");
+    new.run();
+    assert!(copied(&new).into_iter().eq(0..50_000));
+}
+
+#[test]
+fn input_that_is_added_while_the_last_commits_are_unfinished_is_read() {
+    let project = Project::new();
+    let spec = |mishap: &str| {
+        project.spec(&format!(
+            "
+spouts: {{numbers: {{use: file, with: {{path: numbers, format: csv, fields: {{n: int}}}}}}}}
+bolts:
+  probe: {{use: guests/probe, deliver: committed, with: {{mishap: {mishap}, every: 2}}, inputs: {{numbers: shuffle}}}}
+  save: {{use: file, with: {{dir: out}}, inputs: {{probe: global}}}}"
+        ))
+    };
+    spec("panic").write("numbers", "n\n1\n2").start().wait().expect(1, &["2 is fatal"]);
+    spec("nothing").append("numbers", "\r\n3\n").run();
+    assert_eq!(ints(&project.tuples("out"), "n"), [1, 2, 3]);
 }

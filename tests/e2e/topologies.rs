@@ -98,6 +98,21 @@ bolts:
 }
 
 #[test]
+fn after_waits_for_tuples_that_go_through_committed_bolts() {
+    let project = Project::with_spec(
+        "
+spouts:
+  first: {use: guests/numbers, with: {to: 3}}
+  second: {use: guests/numbers, after: [first], with: {to: 1}}
+bolts:
+  held: {use: guests/probe, deliver: committed, inputs: {first: global}}
+  held-again: {use: guests/probe, deliver: committed, inputs: {held: global}}
+  show: {use: stdout, with: {format: csv, columns: [n, handled]}, inputs: {held-again: global, second: global}}",
+    );
+    assert_eq!(project.run().stdout, "n,handled\n0,1\n1,2\n2,3\n0,\n");
+}
+
+#[test]
 fn every_kind_and_null_survives_a_component_and_its_state() {
     let project = Project::with_spec(
         "

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use gale_engine::{Blame, Code, Options, Outcome, RunError, Store, Topology};
 use gale_spec::{Plan, Problems, Spec, Uses};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{MissedTickBehavior, interval_at};
 
@@ -22,6 +23,9 @@ const PROGRESS_PERIOD: Duration = Duration::from_millis(500);
 const SIGNAL_ECHO: Duration = Duration::from_millis(300);
 
 pub fn run(path: &Path, options: &SpecOptions, resuming: Resuming) -> Result<(), Exit> {
+    // Each followed file stays open, and the usual soft limit is only 1,024.
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
     let spec = Spec::load(path, &options.set)?;
     let (plan, code, runtime) = catalog::plan(&spec)?;
     let result = runtime.block_on(open_and_run(&spec, Arc::new(plan), code, resuming, options.json));
@@ -53,6 +57,7 @@ async fn open_and_run(
             stats.commits().epoch
         ));
     }
+    topology.notes().iter().filter(|_| !as_json).for_each(|note| terminal.note(&format!("{}: {note}", plan.name)));
     let result = watch(topology, &plan, &terminal, as_json).await;
     terminal.clear_progress();
 

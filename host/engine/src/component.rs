@@ -84,19 +84,29 @@ impl fmt::Display for Fault {
     }
 }
 
+/// What the last commit had of a bolt.
+pub struct Resumed<'a> {
+    /// Whether the topology goes on from a commit at all.
+    pub goes_on: bool,
+    /// The state of each task that there was.
+    pub task_states: &'a [Option<Batch>],
+    /// Whether it may have handled tuples after that state, which it will now get again.
+    pub may_repeat: bool,
+}
+
 /// Opens a bolt's tasks.
 #[async_trait]
 pub trait BoltFactory: Send + Sync {
     /// A new instance, which goes on from `task_state` if there is any.
     async fn open(&self, task: &TaskContext, task_state: Option<&Batch>) -> Result<Box<dyn Bolt>, Fault>;
 
-    /// Called once, before any task opens, with the state of each task that the last commit had.
-    async fn resume(&self, _task_states: &[Option<Batch>]) -> Result<(), Fault> {
+    /// Called once, before any task opens.
+    async fn resume(&self, _resumed: Resumed<'_>) -> Result<(), Fault> {
         Ok(())
     }
 
     /// Called once, when every task of the topology has opened: the place for what cannot be undone.
-    async fn start(&self) -> Result<(), Fault> {
+    async fn start(&self, _tasks: usize) -> Result<(), Fault> {
         Ok(())
     }
 

@@ -54,6 +54,8 @@ struct Source {
     /// How many splits have never caught up.
     behind: usize,
     backlog: Backlog,
+    /// How many more commits the backlog waits for on its way, after the next.
+    stages_ahead: usize,
 }
 
 /// How far along what a spout held at the start is.
@@ -84,8 +86,6 @@ pub(crate) struct Start {
     pub epoch: u64,
     /// That commit has staged tuples, which wait for the first commit of this run.
     pub has_staged: bool,
-    /// The input had ended by then.
-    pub is_ending: bool,
     /// The spouts that never end.
     pub endless: Vec<ComponentId>,
 }
@@ -111,6 +111,7 @@ impl Coordinator {
             after: spout.after.clone(),
             load: vec![0; spout.tasks],
             is_endless: start.endless.contains(&ComponentId(id)),
+            stages_ahead: stages_after(plan, ComponentId(id)),
             ..Source::default()
         };
         Self {
@@ -118,9 +119,9 @@ impl Coordinator {
             executors: plan.components.iter().map(|component| component.executors).sum(),
             period: plan.epoch,
             epoch: start.epoch,
-            next_epoch: if start.has_staged || start.is_ending { now } else { now + plan.epoch },
+            next_epoch: if start.has_staged { now } else { now + plan.epoch },
             phase: Phase::Flowing,
-            occasion: if start.is_ending { Occasion::End } else { Occasion::Epoch },
+            occasion: Occasion::Epoch,
             should_stop: false,
         }
     }
@@ -143,7 +144,10 @@ impl Coordinator {
             }
             Phase::Saved(barrier) => {
                 self.phase = if barrier.is_last { Phase::Over } else { Phase::Flowing };
-                self.move_backlogs(Backlog::Followed, Backlog::Processed);
+                for source in self.sources.iter_mut().filter(|source| source.backlog == Backlog::Followed) {
+                    source.backlog = if source.stages_ahead == 0 { Backlog::Processed } else { Backlog::Emitted };
+                    source.stages_ahead = source.stages_ahead.saturating_sub(1);
+                }
                 actions.push(Action::Announce(barrier));
             }
             _ => {}
@@ -152,7 +156,10 @@ impl Coordinator {
             self.assign_splits(&mut actions);
         }
         if matches!(self.phase, Phase::Flowing) && self.is_barrier_due(now) {
-            self.move_backlogs(Backlog::Emitted, Backlog::Followed);
+            self.sources
+                .iter_mut()
+                .filter(|source| source.backlog == Backlog::Emitted)
+                .for_each(|source| source.backlog = Backlog::Followed);
             self.epoch += 1;
             self.next_epoch = now + self.period;
             let barrier =
@@ -197,10 +204,6 @@ impl Coordinator {
         }
     }
 
-    fn move_backlogs(&mut self, from: Backlog, to: Backlog) {
-        self.sources.iter_mut().filter(|source| source.backlog == from).for_each(|source| source.backlog = to);
-    }
-
     /// A spout that comes after others gets no split until their backlogs are processed.
     fn assign_splits(&mut self, actions: &mut Vec<Action>) {
         for spout in 0..self.sources.len() {
@@ -237,4 +240,18 @@ impl Coordinator {
             || now >= self.next_epoch
             || awaited.any(|earlier| self.sources[earlier.0].backlog == Backlog::Emitted)
     }
+}
+
+/// The most bolts with `deliver: committed` on any path from a spout.
+fn stages_after(plan: &Plan, spout: ComponentId) -> usize {
+    let mut stages: Vec<Option<usize>> = Vec::new();
+    for (id, component) in plan.components.iter().enumerate() {
+        let before = component.inputs.iter().filter_map(|input| stages[input.from.0]).max();
+        stages.push(if id == spout.0 {
+            Some(0)
+        } else {
+            before.map(|before| before + usize::from(component.is_committed))
+        });
+    }
+    stages.into_iter().flatten().max().unwrap_or(0)
 }

@@ -57,10 +57,10 @@ impl Executor {
         let _ = self.coordinator.send((Report::Passed { is_last: barrier.is_last }, Some(snapshot)));
     }
 
-    /// Returns the next message, which may or may not bring credit.
-    pub async fn wait_for_credit(&mut self) -> Message {
+    /// Returns the next message, which may or may not bring credit, or `None` at the deadline.
+    pub async fn wait_for_credit(&mut self, deadline: Option<Instant>) -> Option<Message> {
         let started = Instant::now();
-        let message = self.mailbox.take(None).await.expect("a mailbox keeps itself open");
+        let message = self.mailbox.take(deadline).await;
         self.sizer.stalled(started.elapsed());
         message
     }

@@ -28,7 +28,7 @@ pub use batch::{Batch, BatchBuilder, Column, ColumnBuilder, Value, Values, print
 pub use checkpoint::{Committed, DroppedState, Rows, Store};
 pub use component::{
     Bolt, BoltFactory, Call, Cause, Code, Console, Emitted, Fault, KeyedChanges, KeyedState, Level, Progress, Read,
-    RowFailure, SavedSplit, Spout, SpoutFactory, Step, TaskContext, Unparsed,
+    Resumed, RowFailure, SavedSplit, Spout, SpoutFactory, Step, TaskContext, Unparsed,
 };
 pub use failure::{Blame, RunError};
 pub use mailbox::Waker;

@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 
 use crate::bolt::{BoltExecutor, BoltTask, Inlet, Stage};
 use crate::checkpoint::{self, Committer, DroppedState, Manifest, Phase, Saved, Store};
-use crate::component::{BoltFactory, Code, Console, Fault, SpoutFactory, TaskContext};
+use crate::component::{BoltFactory, Code, Console, Fault, Resumed, SpoutFactory, TaskContext};
 use crate::coordinator::Start;
 use crate::executor::{Executor, tasks_of};
 use crate::failure::{Blame, RunError};
@@ -49,6 +49,7 @@ struct Opening<'a> {
     plan: &'a Plan,
     id: ComponentId,
     options: &'a Options,
+    goes_on: bool,
     saved: &'a Saved,
     /// Its part of the manifest that the first commit starts from.
     next: &'a mut Saved,
@@ -67,12 +68,12 @@ impl Topology {
         }
         let last = last.filter(|(manifest, _)| manifest.phase != Phase::Finished);
         let manifest = last.as_ref().map(|(manifest, _)| manifest);
-        let saved = checkpoint::fit(&plan, manifest, &options.dropped)?;
+        let (saved, notes) = checkpoint::fit(&plan, manifest, &options.dropped)?;
         let is_endless = |id: &ComponentId| matches!(&code[id.0], Code::Spout(factory) if factory.is_endless());
         let start = Start {
             epoch: manifest.map_or(0, |manifest| manifest.epoch),
             has_staged: saved.iter().any(|saved| !saved.staged.is_empty()),
-            is_ending: manifest.is_some_and(|manifest| manifest.phase == Phase::Ending),
+
             endless: (0..code.len()).map(ComponentId).filter(is_endless).collect(),
         };
         let components =
@@ -99,6 +100,7 @@ impl Topology {
                 plan: &plan,
                 id: ComponentId(id),
                 options: &options,
+                goes_on: last.is_some(),
                 saved: &saved[id],
                 next,
                 wiring: &mut wiring,
@@ -117,13 +119,13 @@ impl Topology {
             let mut stages: Vec<Stage> =
                 (0..component.executors).filter(|_| component.is_committed).map(new_stage).collect();
             checkpoint::restage(&options.store, component, &saved[id], &mut stages).await?;
-            factory.start().await.map_err(|fault| refusal(&plan, ComponentId(id), &fault))?;
+            factory.start(component.tasks).await.map_err(|fault| refusal(&plan, ComponentId(id), &fault))?;
             let mut stages = stages.into_iter();
             for ((base, inlets), tasks) in executors {
                 wiring.executors.push(Box::pin(BoltExecutor::new(base, tasks, inlets, stages.next(), window).run()));
             }
         }
-        Ok(Self { plan, stats, stopper: Stopper(reporter), reports, wiring, start, committer })
+        Ok(Self { plan, stats, stopper: Stopper(reporter), reports, wiring, start, committer, notes })
     }
 }
 
@@ -168,7 +170,10 @@ impl Opening<'_> {
         factory: &Arc<dyn BoltFactory>,
     ) -> Result<Vec<(Linked, Vec<BoltTask>)>, RunError> {
         let (component, refuse) = (&self.plan[self.id], |fault| refusal(self.plan, self.id, &fault));
-        factory.resume(&self.saved.task_states(&component.description.task_state)?).await.map_err(refuse)?;
+        let task_states = &self.saved.task_states(&component.description.task_state)?;
+        // Only a bolt that stages has its inputs saved.
+        let may_repeat = !self.saved.staged.is_empty() || self.saved.inputs.is_empty();
+        factory.resume(Resumed { goes_on: self.goes_on, task_states, may_repeat }).await.map_err(refuse)?;
         let mut restored: HashMap<_, _> =
             checkpoint::restore_tasks(&self.options.store, component, self.saved, self.next)
                 .await?

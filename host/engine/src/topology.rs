@@ -58,9 +58,15 @@ pub struct Topology {
     pub(crate) wiring: Wiring,
     pub(crate) start: Start,
     pub(crate) committer: Committer,
+    pub(crate) notes: Vec<String>,
 }
 
 impl Topology {
+    /// What the user should know of how it was opened.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
     /// A live view of the totals.
     pub fn stats(&self) -> Stats {
         self.stats.clone()

@@ -172,7 +172,13 @@ impl SpecPath {
     pub fn show(&self, file: &Path) -> String {
         match &self.redacted {
             None => file.display().to_string(),
-            Some(_) if file == self.resolved() => self.to_string(),
+            // A secret in the last part of the path is in the file's name too.
+            Some(redacted)
+                if file == self.resolved()
+                    || Path::new(redacted).file_name() != Path::new(&self.written).file_name() =>
+            {
+                self.to_string()
+            }
             Some(_) => format!("{self} ({})", file.file_name().unwrap_or_default().display()),
         }
     }

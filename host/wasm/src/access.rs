@@ -88,13 +88,22 @@ impl Access {
         HINTS.into_iter().filter(move |(reach, _)| reached & 1 << *reach as u8 != 0)
     }
 
-    /// Adds what may have been denied to the cause of a failure.
-    pub fn explain(&self, mut cause: String, is_crash: bool) -> String {
-        // A panic looks for `RUST_BACKTRACE`, which says nothing of its cause.
-        let is_about_variables =
-            !is_crash || ["NotPresent", "variable", "environ"].iter().any(|word| cause.contains(word));
-        for (_, hint) in self.hints().filter(|(reach, _)| is_about_variables || !matches!(reach, Reach::Variables)) {
-            cause += &format!("\n  note: {hint}");
+    /// Adds what may have been denied to the cause of a failure. A guest that has looked at its
+    /// folders or variables may fail for any other reason, so the cause must speak of them.
+    pub fn explain(&self, mut cause: String) -> String {
+        let text = cause.to_lowercase();
+        let speaks_of = |reach| match reach {
+            Reach::Files => {
+                ["os error", "no such file", "not permitted", "permission", "noent", "notfound", "pre-opened"]
+                    .iter()
+                    .any(|words| text.contains(words))
+            }
+            Reach::Variables => ["notpresent", "variable", "environ"].iter().any(|words| text.contains(words)),
+            Reach::Sockets | Reach::Http => true,
+        };
+        // The later hints are the surer.
+        if let Some((_, hint)) = self.hints().filter(|(reach, _)| speaks_of(*reach)).last() {
+            cause += &format!(" ({hint})");
         }
         cause
     }

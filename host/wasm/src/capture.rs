@@ -72,13 +72,27 @@ impl Capture {
         }
     }
 
-    /// The last that the guest wrote to standard error, which is where a panic's message goes.
-    pub fn last_words(&self) -> Option<String> {
-        let (_, _, run) = std::mem::take(&mut *self.held()).runs.pop_if(|(_, is_stderr, _)| *is_stderr)?;
-        let text = String::from_utf8_lossy(&run);
-        let lines: Vec<&str> = text.trim().lines().filter(|line| !line.contains("RUST_BACKTRACE")).collect();
-        Some(lines[lines.len().saturating_sub(QUOTED_LINES)..].join("\n"))
+    /// Takes the last that the guest wrote to standard error, which is where a panic's message goes.
+    pub fn take_last_words(&self) -> Option<String> {
+        let (_, _, run) = self.held().runs.pop_if(|(_, is_stderr, _)| *is_stderr)?;
+        Some(last_lines(&run).join("\n"))
     }
+
+    /// Takes the last lines of all that is held.
+    pub fn take_last_lines(&self) -> Vec<String> {
+        last_lines(&std::mem::take(&mut *self.held()).runs.into_iter().flat_map(|(.., run)| run).collect::<Vec<u8>>())
+    }
+}
+
+/// Without Rust's advice to set a variable that the guest cannot see.
+fn last_lines(text: &[u8]) -> Vec<String> {
+    let mut lines: Vec<String> = String::from_utf8_lossy(text)
+        .trim()
+        .lines()
+        .filter(|line| !line.contains("RUST_BACKTRACE"))
+        .map(str::to_owned)
+        .collect();
+    lines.split_off(lines.len().saturating_sub(QUOTED_LINES))
 }
 
 impl IsTerminal for Capture {

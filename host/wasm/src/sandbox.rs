@@ -130,7 +130,7 @@ impl Sandbox {
 
     /// A guest's account of a failure, cut to what is worth carrying, with what it may have been denied.
     pub fn explain(&self, cause: String) -> String {
-        self.watch.access.explain(bounded(cause), false)
+        self.watch.access.explain(bounded(cause))
     }
 
     /// A problem with a call as a whole, for which no tuple is to blame.
@@ -162,13 +162,17 @@ impl Watch {
             Err(error) => error,
         };
         let trap = error.downcast_ref::<Trap>().copied();
-        let mut cause = match (trap, self.capture.last_words()) {
+        let mut cause = match (
+            trap,
+            trap.filter(|trap| *trap == Trap::UnreachableCodeReached).and_then(|_| self.capture.take_last_words()),
+        ) {
             (Some(Trap::Interrupt), _) => {
                 format!("the call took longer than its `limits.call` of {}", self.rules.limits.call)
             }
-            (Some(Trap::UnreachableCodeReached), Some(words)) => words,
+            (_, Some(words)) => words,
             _ => error.root_cause().to_string(),
         };
+        cause = self.access.explain(cause);
         let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
         for name in frames
             .iter()
@@ -179,10 +183,8 @@ impl Watch {
         {
             cause += &format!("\n  at {name}");
         }
-        Err(Fault::Crashed {
-            cause: self.access.explain(bounded(cause), true),
-            timed_out: trap == Some(Trap::Interrupt),
-        })
+        cause.extend(self.capture.take_last_lines().iter().map(|line| format!("\n  log: {line}")));
+        Err(Fault::Crashed { cause: bounded(cause), timed_out: trap == Some(Trap::Interrupt) })
     }
 }
 

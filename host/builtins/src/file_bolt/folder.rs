@@ -1,7 +1,8 @@
 //! A folder of parts, `part-TASK-N.EXT`. No other file in it is ever touched.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use gale_spec::SpecPath;
@@ -44,9 +45,13 @@ impl Folder {
         Ok(entries.iter().filter_map(|entry| Part::at(&entry.path())).collect())
     }
 
-    /// Takes away all that a task has written past `place`.
-    pub fn cut_back(&self, task: usize, place: Place) -> io::Result<()> {
-        for part in self.parts()?.iter().filter(|part| part.task == task && part.number >= place.part) {
+    /// Takes away what a task has written past `place`, up to the end of `last_part`. It goes from
+    /// the end, so that after a crash what is left is still in one piece.
+    pub fn cut(&self, task: usize, place: Place, last_part: u64) -> io::Result<()> {
+        let mut parts = self.parts()?;
+        parts.retain(|part| part.task == task && (place.part..=last_part).contains(&part.number));
+        parts.sort_by_key(|part| std::cmp::Reverse(part.number));
+        for part in parts {
             if part.number > place.part || place.offset == 0 {
                 fs::remove_file(&part.path)?;
             } else if part.path.metadata()?.len() > place.offset {
@@ -57,16 +62,15 @@ impl Folder {
         self.sync()
     }
 
-    /// Whether the task's part is there as far as `place`.
-    pub fn reaches(&self, task: usize, place: Place) -> io::Result<bool> {
-        match self.path(task, place.part).metadata() {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(place.offset == 0),
-            status => Ok(status?.len() >= place.offset),
-        }
-    }
-
     /// Makes the list of parts durable.
     pub fn sync(&self) -> io::Result<()> {
         File::open(self.dir.resolved())?.sync_all()
     }
+}
+
+/// A hash of the last bytes before `offset`, by which a part is known again.
+pub(super) fn tail_of(file: &File, offset: u64) -> io::Result<u64> {
+    let mut tail = vec![0; offset.min(1024) as usize];
+    let start = offset - tail.len() as u64;
+    file.read_exact_at(&mut tail, start).map(|()| xxhash_rust::xxh3::xxh3_64(&tail))
 }

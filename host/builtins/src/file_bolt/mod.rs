@@ -1,22 +1,26 @@
 //! The bolt `file`. Each task writes its own numbered parts.
 
 mod folder;
+mod state;
+mod takeover;
 mod writer;
 
-use std::collections::HashMap;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
-use std::{fs, io};
 
 use async_trait::async_trait;
-use gale_engine::{Batch, BatchBuilder, Bolt, BoltFactory, Code, Fault, Level, TaskContext, Value};
-use gale_spec::{Description, Field, Kind, Problems, Request, Size};
+use gale_engine::{Batch, Bolt, BoltFactory, Code, Fault, Resumed, TaskContext};
+use gale_spec::{Description, Problems, Request, Size};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::Claims;
 use crate::write::{Encoder, Layout};
-use folder::{EXTENSIONS, Folder, Part, Place};
+use folder::{EXTENSIONS, Folder, Part};
+use state::{Setup, State};
+use takeover::Takeover;
 use writer::Writer;
 
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -80,20 +84,16 @@ pub(crate) fn resolve(
         Format::Lines => problems.accept(request.with.span_of("format"), Encoder::lines(layout))?,
     };
     let extension = EXTENSIONS[settings.format as usize];
-    let mark =
-        |path: &Path| xxhash_rust::xxh3::xxh3_64(path.join(extension).as_os_str().as_encoded_bytes()).cast_signed();
-    let sink = Sink {
-        marks: [mark(&full_path), mark(Path::new(&dir.written))],
-        folder: Folder { dir, extension },
-        existing: settings.existing,
+    let setup = Setup {
+        full_path: xxh3_64(full_path.as_os_str().as_encoded_bytes()),
+        written_path: xxh3_64(dir.written.as_bytes()),
+        shape: xxh3_64(&[extension.as_bytes(), &encoder.header()].concat()),
         part_size: settings.part_size.unwrap_or(PART_SIZE).0 as u64,
     };
+    let sink = Arc::new(Sink { folder: Folder { dir, extension }, existing: settings.existing, setup });
     let description =
-        Description { task_state: state_fields(), prefers_committed: true, rescales_task_state: true, ..description };
-    Some((
-        description,
-        Code::Bolt(Arc::new(Factory { sink: Arc::new(sink), encoder, found: OnceLock::new(), tasks: OnceLock::new() })),
-    ))
+        Description { task_state: State::fields(), prefers_committed: true, rescales_task_state: true, ..description };
+    Some((description, Code::Bolt(Arc::new(Factory { sink, encoder, takeover: OnceLock::new() }))))
 }
 
 /// The same whether or not the folder exists yet.
@@ -105,132 +105,49 @@ fn full_path(path: &Path) -> PathBuf {
     real.unwrap_or(path).components().collect()
 }
 
-fn state_fields() -> Vec<Field> {
-    ["part", "offset", "folder", "folder-as-written"].map(|name| Field::new(name, Kind::Int)).into()
-}
-
 struct Sink {
     folder: Folder,
-    /// Hashes of the folder's path, in full and as it is written, with the format. Saved state is
-    /// about this folder if either is the same, so a project can be moved or run from elsewhere.
-    marks: [i64; 2],
     existing: Existing,
-    part_size: u64,
+    setup: Setup,
 }
 
 impl Sink {
-    fn encode_state(&self, place: Place) -> Batch {
-        let mut row = BatchBuilder::new(&state_fields());
-        row.push([place.part.cast_signed(), place.offset.cast_signed(), self.marks[0], self.marks[1]].map(Value::Int));
-        row.finish()
-    }
-
-    /// The saved place, if it is in this folder.
-    fn decode_state(&self, row: &Batch) -> Option<Place> {
-        let [Value::Int(part), Value::Int(offset), Value::Int(full), Value::Int(written)] =
-            std::array::from_fn(|column| row.columns()[column].get(0))
-        else {
-            return None;
-        };
-        (full == self.marks[0] || written == self.marks[1])
-            .then_some(Place { part: part.cast_unsigned(), offset: offset.cast_unsigned() })
-    }
-
     fn fault(&self, error: io::Error) -> Fault {
         Fault::Failed(format!("cannot write to `{}`: {error}", self.folder.dir))
     }
 }
 
-/// What there was before this run.
-struct Found {
-    /// Where each task of the last commit was. Empty if this run is new to the folder.
-    places: HashMap<usize, Place>,
-    parts: Vec<Part>,
-}
-
 struct Factory {
     sink: Arc<Sink>,
     encoder: Encoder,
-    found: OnceLock<Found>,
-    tasks: OnceLock<usize>,
+    takeover: OnceLock<Takeover>,
 }
 
 impl Factory {
-    fn found(&self) -> &Found {
-        self.found.get().expect("the engine resumes a bolt first")
-    }
-
-    fn replaces(&self) -> bool {
-        self.found().places.is_empty() && self.sink.existing == Existing::Replace
-    }
-
-    fn first_place(&self, task: &TaskContext) -> io::Result<Place> {
-        let Some(saved) = self.found().places.get(&task.index) else {
-            let earlier = self.found().parts.iter().filter(|part| part.task == task.index && !self.replaces());
-            return Ok(Place { part: earlier.map(|part| part.number.saturating_add(1)).max().unwrap_or(0), offset: 0 });
-        };
-        if self.sink.folder.reaches(task.index, *saved)? {
-            return Ok(*saved);
-        }
-        let name = self.sink.folder.dir.show(&self.sink.folder.path(task.index, saved.part));
-        task.console.log(
-            task,
-            Level::Warn,
-            &format!("`{name}` was moved or cut short, so the output goes on in a new part"),
-        );
-        Ok(Place { part: saved.part + 1, offset: 0 })
-    }
-
-    /// Deletes what is replaced, and what tasks that are gone wrote after the last commit, since
-    /// others now get those tuples.
-    fn clear(&self) -> io::Result<()> {
-        if self.replaces() {
-            self.found().parts.iter().try_for_each(|part| fs::remove_file(&part.path))?;
-        }
-        let mut gone = self.found().places.iter().filter(|(task, _)| Some(*task) >= self.tasks.get());
-        gone.try_for_each(|(task, place)| self.sink.folder.cut_back(*task, *place))
+    fn takeover(&self) -> &Takeover {
+        self.takeover.get().expect("the engine resumes a bolt first")
     }
 }
 
 #[async_trait]
 impl BoltFactory for Factory {
-    async fn resume(&self, task_states: &[Option<Batch>]) -> Result<(), Fault> {
-        let Sink { folder, existing, .. } = &*self.sink;
-        let parts = fs::create_dir_all(folder.dir.resolved())
-            .and_then(|()| folder.parts())
-            .map_err(|error| self.sink.fault(error))?;
-        let places: HashMap<_, _> = task_states
-            .iter()
-            .enumerate()
-            .filter_map(|(task, row)| Some((task, self.sink.decode_state(row.as_ref()?)?)))
-            .collect();
-        if places.is_empty() && !parts.is_empty() && *existing == Existing::Refuse {
-            return Err(Fault::Failed(format!(
-                "`{}` holds parts already; remove them, or set `existing: append` or `existing: replace`",
-                folder.dir
-            )));
-        }
-        self.found.get_or_init(|| Found { places, parts });
+    async fn resume(&self, resumed: Resumed<'_>) -> Result<(), Fault> {
+        let takeover = Takeover::new(&self.sink, &resumed).map_err(|error| self.sink.fault(error))?;
+        self.takeover.get_or_init(|| takeover);
         Ok(())
     }
 
     async fn open(&self, task: &TaskContext, _: Option<&Batch>) -> Result<Box<dyn Bolt>, Fault> {
-        self.tasks.get_or_init(|| task.count);
-        // Staged tuples come again between a run's first barrier and its second.
-        let barriers_until_cut =
-            if self.found().places.contains_key(&task.index) { 1 + u8::from(task.is_committed) } else { 0 };
-        let place = self.first_place(task).map_err(|error| self.sink.fault(error))?;
-        Ok(Box::new(Writer {
-            sink: self.sink.clone(),
-            encoder: self.encoder.clone(),
-            task: task.index,
-            place,
-            unsynced: None,
-            barriers_until_cut,
-        }))
+        let writer = Writer::new(
+            self.sink.clone(),
+            self.encoder.clone(),
+            task,
+            &self.takeover().opening(task.index, &self.sink),
+        );
+        Ok(Box::new(writer.map_err(|error| self.sink.fault(error))?))
     }
 
-    async fn start(&self) -> Result<(), Fault> {
-        self.clear().map_err(|error| self.sink.fault(error))
+    async fn start(&self, tasks: usize) -> Result<(), Fault> {
+        self.takeover().clear(&self.sink, tasks).map_err(|error| self.sink.fault(error))
     }
 }

@@ -33,9 +33,13 @@ pub(super) struct Follower {
     last_alive: Instant,
     /// The decoder is finishing the old content, and the new is next.
     was_replaced: bool,
+    /// The size that the content was last seen to have.
+    known_size: u64,
+    /// How much was replaced before it could be read, until that is reported.
+    pub lost_bytes: Option<u64>,
 }
 
-fn read_at(file: &File, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+pub(super) fn read_at(file: &File, offset: u64, length: usize) -> io::Result<Vec<u8>> {
     let (mut bytes, mut filled) = (vec![0; length], 0);
     while let read @ 1.. = file.read_at(&mut bytes[filled..], offset + filled as u64)? {
         filled += read;
@@ -62,6 +66,8 @@ impl Follower {
             quiet_at: None,
             last_alive: Instant::now(),
             was_replaced: false,
+            known_size: given,
+            lost_bytes: None,
         })
     }
 
@@ -106,12 +112,17 @@ impl Follower {
         match bytes.strip_prefix(self.overlap.as_slice()) {
             Some([]) => return Ok(false),
             Some(new) => {
+                self.known_size = size;
                 self.given += new.len() as u64;
                 self.decoder.add(new.to_vec());
                 self.overlap = bytes[bytes.len().saturating_sub(OVERLAP_BYTES)..].to_vec();
             }
             None => {
                 self.was_replaced = true;
+                self.lost_bytes = std::mem::take(&mut self.known_size).checked_sub(self.given).filter(|lost| *lost > 0);
+                if self.lost_bytes.is_some() {
+                    self.decoder.drop_half_line();
+                }
                 self.decoder.add(Vec::new());
             }
         }

@@ -85,11 +85,12 @@ impl Inputs {
     /// and then each gets a mark of its own.
     fn add(&mut self, file: &Path, path: &SpecPath, followed: Option<Followed>) {
         let name = path.show(file);
-        let split = if followed.is_some() || self.0.contains_key(&name) {
-            format!("{name} {:016x}", fastrand::u64(..))
-        } else {
-            name.clone()
-        };
+        let split = if followed.is_some() || self.0.contains_key(&name) { marked(&name) } else { name.clone() };
         self.0.insert(split, Input { path: file.to_owned(), name, bookmark: Bookmark::default(), followed });
     }
+}
+
+/// A name for a split that no other has had.
+pub(super) fn marked(name: &str) -> String {
+    format!("{name} {:016x}", fastrand::u64(..))
 }

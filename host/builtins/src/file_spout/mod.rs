@@ -7,9 +7,8 @@ mod position;
 mod resume;
 
 use std::collections::HashMap;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Seek, SeekFrom};
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -98,12 +97,12 @@ impl Source {
         if followed.is_none() && !path.metadata()?.is_file() {
             return Ok(Open {
                 name,
-                inode: None,
+                status: None,
                 reading: Reading::Once(Reader::start(label, Decoder::new(schema), waker, || File::open(path))),
             });
         }
         let mut file = followed.as_ref().map_or_else(|| File::open(&path), |followed| followed.file.try_clone())?;
-        let inode = Some(file.metadata()?.ino());
+        let status = Some(file.metadata()?);
         file.rewind()?;
         let decoder = Decoder::at(schema.clone(), &file, bookmark)?;
         file.seek(SeekFrom::Start(decoder.bookmark().offset))?;
@@ -111,7 +110,7 @@ impl Source {
             Some(followed) => Reading::Following(Follower::new(label, followed, schema, decoder)?),
             None => Reading::Once(Reader::start(label, decoder, waker, || Ok(file))),
         };
-        Ok(Open { name, inode, reading })
+        Ok(Open { name, status, reading })
     }
 }
 
@@ -128,7 +127,7 @@ impl SpoutFactory for Factory {
 
     async fn open(&self, task: &TaskContext) -> Result<Box<dyn Spout>, Fault> {
         locked(&self.0.warnings).drain(..).for_each(|warning| task.console.log(task, Level::Warn, &warning));
-        Ok(Box::new(FileSpout { source: self.0.clone(), waker: task.waker.clone(), open: HashMap::new() }))
+        Ok(Box::new(FileSpout { source: self.0.clone(), task: task.clone(), open: HashMap::new() }))
     }
 
     fn is_endless(&self) -> bool {
@@ -147,7 +146,8 @@ enum Reading {
 
 struct Open {
     name: String,
-    inode: Option<u64>,
+    /// `None` for a pipe.
+    status: Option<Metadata>,
     reading: Reading,
 }
 
@@ -162,7 +162,7 @@ impl Open {
 
 struct FileSpout {
     source: Arc<Source>,
-    waker: Waker,
+    task: TaskContext,
     open: HashMap<String, Open>,
 }
 
@@ -193,7 +193,7 @@ impl Spout for FileSpout {
                     progress: Progress::Ended,
                 });
             };
-            let (source, waker, name) = (self.source.clone(), self.waker.clone(), input.name.clone());
+            let (source, waker, name) = (self.source.clone(), self.task.waker.clone(), input.name.clone());
             let open = off_thread(move || source.open(input, waker)).await.map_err(|error| unreadable(&name, error))?;
             self.open.insert(split.to_owned(), open);
         }
@@ -203,9 +203,21 @@ impl Spout for FileSpout {
             Reading::Once(reader) => reader.read(limit)?,
             Reading::Following(follower) => follower.read(limit).await?,
         };
+        if let Reading::Following(follower) = &mut open.reading
+            && let Some(lost) = follower.lost_bytes.take()
+        {
+            self.task.console.log(
+                &self.task,
+                Level::Warn,
+                &format!("`{}` was truncated with at least {lost} bytes still unread, which are lost", open.name),
+            );
+        }
         let has_moved = is_new || open.bookmark().offset != offset_before;
-        read.position =
-            open.inode.filter(|_| has_moved).map(|inode| Position::encode(&open.name, inode, open.bookmark()));
+        read.position = open
+            .status
+            .as_ref()
+            .filter(|_| has_moved)
+            .map(|status| Position::encode(&open.name, status, open.bookmark()));
         if read.progress == Progress::Ended {
             self.open.remove(split);
             if self.source.follows {

@@ -1,7 +1,9 @@
 //! A file's position as it is committed: enough to know the file again under any name.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
+use std::time::UNIX_EPOCH;
 
 use gale_engine::{Batch, BatchBuilder, Value};
 use gale_spec::{Field, Kind};
@@ -9,7 +11,7 @@ use gale_spec::{Field, Kind};
 use crate::read::{Bookmark, CHUNK_BYTES, HEAD_BYTES};
 
 pub(super) fn fields() -> Vec<Field> {
-    let numbers = ["inode", "offset", "lines", "head", "checksum"].map(|name| Field::new(name, Kind::Int));
+    let numbers = ["inode", "born", "offset", "lines", "head", "checksum"].map(|name| Field::new(name, Kind::Int));
     [Field::new("file", Kind::String)].into_iter().chain(numbers).collect()
 }
 
@@ -17,6 +19,7 @@ pub(super) struct Position {
     /// As messages show it, so with no secret.
     pub file: String,
     pub inode: u64,
+    born: u64,
     pub offset: u64,
     pub lines: u64,
     head: u64,
@@ -33,8 +36,15 @@ pub(super) enum Likeness {
 }
 
 impl Position {
-    pub fn encode(file: &str, inode: u64, bookmark: &Bookmark) -> Batch {
-        let numbers = [inode, bookmark.offset, bookmark.lines, bookmark.head_checksum(), bookmark.checksum()];
+    pub fn encode(file: &str, status: &Metadata, bookmark: &Bookmark) -> Batch {
+        let numbers = [
+            status.ino(),
+            born(status),
+            bookmark.offset,
+            bookmark.lines,
+            bookmark.head_checksum(),
+            bookmark.checksum(),
+        ];
         let mut row = BatchBuilder::new(&fields());
         row.push([Value::String(file)].into_iter().chain(numbers.map(|number| Value::Int(number.cast_signed()))));
         row.finish()
@@ -44,6 +54,7 @@ impl Position {
         let [
             Value::String(file),
             Value::Int(inode),
+            Value::Int(born),
             Value::Int(offset),
             Value::Int(lines),
             Value::Int(head),
@@ -52,8 +63,14 @@ impl Position {
         else {
             return None;
         };
-        let [inode, offset, lines, head, checksum] = [inode, offset, lines, head, checksum].map(i64::cast_unsigned);
-        Some(Self { file: file.to_owned(), inode, offset, lines, head, checksum })
+        let [inode, born, offset, lines, head, checksum] =
+            [inode, born, offset, lines, head, checksum].map(i64::cast_unsigned);
+        Some(Self { file: file.to_owned(), inode, born, offset, lines, head, checksum })
+    }
+
+    /// Whether this is the very file, and not another that has its name or even its inode.
+    pub fn is_of(&self, status: &Metadata) -> bool {
+        (self.inode, self.born) == (status.ino(), born(status))
     }
 
     /// Reads the file from its start, as far as it is alike.
@@ -78,4 +95,13 @@ impl Position {
         bookmark.lines = self.lines;
         Ok(if bookmark.checksum() == self.checksum { Likeness::Same(Box::new(bookmark)) } else { Likeness::Edited })
     }
+}
+
+/// When the file was made, in nanoseconds; 0 if its file system does not say.
+fn born(status: &Metadata) -> u64 {
+    status
+        .created()
+        .ok()
+        .and_then(|time| time.duration_since(UNIX_EPOCH).ok())
+        .map_or(0, |since| since.as_nanos() as u64)
 }

@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::{File, Metadata};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use gale_engine::SavedSplit;
 use gale_spec::SpecPath;
 
-use super::inputs::{Followed, Input, Inputs};
+use super::follow::read_at;
+use super::inputs::{Followed, Input, Inputs, marked};
 use super::position::{Likeness, Position};
+use crate::read::Bookmark;
 
 const ADVICE: &str = "put it back as it was, or start anew with `--fresh`";
 
@@ -31,6 +33,8 @@ pub(super) struct Resumed {
 struct Search {
     candidates: Vec<Candidate>,
     taken: HashSet<usize>,
+    /// For each name that a split had, when the newest of its files was last written.
+    newest: HashMap<String, (i64, i64)>,
     follows: bool,
     resumed: Resumed,
 }
@@ -41,12 +45,17 @@ pub(super) fn resume(
     path: &SpecPath,
     follows: bool,
 ) -> Result<Resumed, String> {
-    let saved: Vec<_> =
-        saved.into_iter().filter_map(|split| Some((Position::decode(split.position.as_ref()?)?, split))).collect();
+    let decode = |split: SavedSplit| Some(Position::decode(split.position.as_ref()?).map(|position| (position, split)));
+    let saved: Vec<_> = saved
+        .into_iter()
+        .filter_map(decode)
+        .collect::<Option<_>>()
+        .ok_or("a file's position cannot do without any of its fields")?;
     let candidates = candidates(files, path, follows && !saved.is_empty());
     let by_inode: HashMap<u64, usize> =
         candidates.iter().enumerate().map(|(index, file)| (file.status.ino(), index)).collect();
-    let mut search = Search { candidates, taken: HashSet::new(), follows, resumed: Resumed::default() };
+    let mut search =
+        Search { candidates, taken: HashSet::new(), newest: HashMap::new(), follows, resumed: Resumed::default() };
 
     // Nearly every file is still its inode. Those go first, so that no other takes theirs.
     let mut unfound = Vec::new();
@@ -59,6 +68,7 @@ pub(super) fn resume(
     for (position, split) in unfound.into_iter().filter(|(position, _)| position.offset > 0) {
         search.look_everywhere(&position, &split)?;
     }
+    search.add_rotated_meanwhile()?;
     Ok(search.resumed)
 }
 
@@ -100,6 +110,8 @@ impl Search {
         }
         let Position { file, lines, .. } = position;
         if self.follows {
+            // Without that file there is no telling which others are newer.
+            self.newest.insert(file.clone(), (i64::MAX, 0));
             self.resumed.warnings.push(format!(
                 "what `{file}` held when it was last read is gone, so anything after its line {lines} is lost"
             ));
@@ -113,24 +125,57 @@ impl Search {
         }
     }
 
+    /// A file may have been made and rotated away while nothing ran. It has a followed name with
+    /// a number or a date after it, and is newer than every file that was read under that name.
+    fn add_rotated_meanwhile(&mut self) -> Result<(), String> {
+        let is_suffix =
+            |rest: &str| !rest.is_empty() && rest.bytes().all(|byte| byte.is_ascii_digit() || b".-_".contains(&byte));
+        for (_, Candidate { path, name, status, .. }) in
+            self.candidates.iter().enumerate().filter(|(index, file)| !file.is_matched && !self.taken.contains(index))
+        {
+            let is_origin = |(followed, newest): &(&String, &(i64, i64))| {
+                name.strip_prefix(*followed).is_some_and(is_suffix) && (status.mtime(), status.mtime_nsec()) > **newest
+            };
+            if self.newest.iter().any(|origin| is_origin(&origin)) {
+                let followed = File::open(path)
+                    .and_then(Followed::new)
+                    .map_err(|error| format!("cannot read `{name}`: {error}"))?;
+                let (split, bookmark) = (marked(name), Bookmark::default());
+                let position = Some(Position::encode(name, status, &bookmark));
+                self.resumed.inputs.0.insert(
+                    split.clone(),
+                    Input { path: path.clone(), name: name.clone(), bookmark, followed: Some(followed) },
+                );
+                self.resumed.splits.push(SavedSplit { name: split, position, has_ended: false });
+            }
+        }
+        Ok(())
+    }
+
     /// Takes the file for the split, if it starts with all that was read.
     fn try_file(&mut self, index: usize, position: &Position, split: &SavedSplit) -> Result<bool, String> {
         let Candidate { path, name, status, .. } = &self.candidates[index];
         let unreadable = |error| format!("cannot read `{name}`: {error}");
         let file = File::open(path).map_err(unreadable)?;
-        let bookmark = match position.compare(&file).map_err(unreadable)? {
+        let mut bookmark = match position.compare(&file).map_err(unreadable)? {
             Likeness::Same(bookmark) => *bookmark,
-            Likeness::Edited if *name == position.file => return Err(changed(position)),
+            Likeness::Edited if *name == position.file && (!self.follows || position.is_of(status)) => {
+                return Err(changed(position));
+            }
             Likeness::Edited | Likeness::Other => return Ok(false),
         };
-        let (has_grown, mut last) = (status.len() > position.offset, [b'\n']);
-        if has_grown && position.offset > 0 {
-            file.read_exact_at(&mut last, position.offset - 1).map_err(unreadable)?;
+        let around = read_at(&file, position.offset.saturating_sub(1), 3).map_err(unreadable)?;
+        // Its last line may have had no end when it was emitted. It can get one, but cannot go on.
+        match around.as_slice() {
+            _ if position.lines == 0 => {}
+            [] | [_] | [b'\n' | b'\r', ..] => {}
+            [_, b'\n', ..] => bookmark.advance(b"\n"),
+            [_, b'\r', b'\n'] => bookmark.advance(b"\r\n"),
+            _ => return Err(changed(position)),
         }
-        // Its last line had no end when it was emitted, and now it goes on.
-        if position.lines > 0 && !matches!(last, [b'\n' | b'\r']) {
-            return Err(changed(position));
-        }
+        let has_grown = status.len() > position.offset;
+        let newest = self.newest.entry(position.file.clone()).or_default();
+        *newest = (status.mtime(), status.mtime_nsec()).max(*newest);
         let followed = self.follows.then(|| Followed::new(file)).transpose().map_err(unreadable)?;
         self.resumed
             .inputs

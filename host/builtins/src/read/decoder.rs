@@ -123,6 +123,12 @@ impl Decoder {
         &self.bookmark
     }
 
+    /// Forgets what follows the last line end, since the rest of it will never come.
+    pub fn drop_half_line(&mut self) {
+        let whole = memchr::memrchr2(b'\n', b'\r', &self.buffer).map_or(0, |end| end + 1);
+        self.buffer.truncate(whole.max(self.decoded_bytes));
+    }
+
     pub fn wants_more(&self) -> bool {
         !self.has_ended && (self.is_stuck || self.buffer.len() - self.decoded_bytes < LOW_BYTES)
     }

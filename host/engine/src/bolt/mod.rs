@@ -87,8 +87,9 @@ impl BoltExecutor {
                 self.work().await?;
                 take_turns().await;
             } else if has_work {
-                let message = self.base.wait_for_credit().await;
-                self.receive(message);
+                if let Some(message) = self.base.wait_for_credit(None).await {
+                    self.receive(message);
+                }
             } else if let Some(barrier) = self.inbox.aligned() {
                 self.pass(barrier).await?;
             } else if let Some(message) = self.base.mailbox.take(self.next_tick).await {

@@ -89,7 +89,7 @@ pub(crate) struct BoltTask {
     instance: Option<Box<dyn Bolt>>,
     table: Table,
     task_state: Option<Batch>,
-    /// It has had its last tick.
+    /// It has had its last tick, and no tuple since: a run that goes on may find more input.
     pub(super) has_ended: bool,
     outage: Outage,
 }
@@ -134,6 +134,7 @@ impl BoltTask {
 
     /// Makes one call for `job`, and returns how long to wait before the next, if at all.
     pub(super) async fn step(&mut self, job: &mut Job, executor: &mut Executor) -> Result<Option<Duration>, Halt> {
+        self.has_ended &= job.input.is_none();
         let is_fresh = self.instance.is_none();
         let mut instance = match self.instance.take() {
             Some(instance) => instance,

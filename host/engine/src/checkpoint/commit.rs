@@ -53,11 +53,7 @@ impl Committer {
                 save(&mut saved, snapshots, is_endless, &store, barrier.epoch).await.map(|bytes| (name, saved, bytes))
             });
         }
-        let phase = match (barrier.occasion, barrier.is_last) {
-            (Occasion::End, true) => Phase::Finished,
-            (Occasion::End, false) => Phase::Ending,
-            _ => Phase::Running,
-        };
+        let phase = if barrier.occasion == Occasion::End && barrier.is_last { Phase::Finished } else { Phase::Running };
         let (mut manifest, mut written) = (
             Manifest {
                 topology: self.plan.name.clone(),

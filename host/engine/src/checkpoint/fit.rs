@@ -26,10 +26,15 @@ impl FromStr for DroppedState {
 }
 
 /// For each of the plan's components, the state that it goes on from. Each field of that is in the
-/// component with the same kind, or else is to be left behind.
-pub(crate) fn fit(plan: &Plan, manifest: Option<&Manifest>, dropped: &[DroppedState]) -> Result<Vec<Saved>, RunError> {
+/// component with the same kind, or else is to be left behind. Also says what was dropped.
+pub(crate) fn fit(
+    plan: &Plan,
+    manifest: Option<&Manifest>,
+    dropped: &[DroppedState],
+) -> Result<(Vec<Saved>, Vec<String>), RunError> {
     let refuse = |blame, message| Err(RunError { blame, message });
     let mut all = manifest.map(|manifest| manifest.components.clone()).unwrap_or_default();
+    let mut notes = Vec::new();
     for DroppedState { component, field } in dropped {
         let names = || {
             plan.components
@@ -37,7 +42,7 @@ pub(crate) fn fit(plan: &Plan, manifest: Option<&Manifest>, dropped: &[DroppedSt
                 .map(|component| component.name.as_str())
                 .chain(manifest.iter().flat_map(|manifest| manifest.components.keys().map(String::as_str)))
         };
-        match (all.get_mut(component), field) {
+        let was_saved = match (all.get_mut(component), field) {
             (None, _) if names().all(|name| name != component) => {
                 return refuse(
                     Blame::Command,
@@ -45,9 +50,14 @@ pub(crate) fn fit(plan: &Plan, manifest: Option<&Manifest>, dropped: &[DroppedSt
                 );
             }
             (Some(saved), Some(field)) => forget_field(saved, field),
-            (Some(_), None) => _ = all.remove(component),
-            (None, _) => {}
-        }
+            (Some(_), None) => all.remove(component).is_some(),
+            (None, _) => false,
+        };
+        let what = field.as_ref().map_or(component.clone(), |field| format!("{component}.{field}"));
+        notes.push(match was_saved {
+            true => format!("drops the state of `{what}`; once it has committed, leave `--drop-state` out, or it drops the new state too"),
+            false => format!("has no saved state of `{what}` to drop"),
+        });
     }
     let fitted: Vec<Saved> =
         plan.components.iter().map(|component| all.remove(&component.name).unwrap_or_default()).collect();
@@ -70,16 +80,19 @@ pub(crate) fn fit(plan: &Plan, manifest: Option<&Manifest>, dropped: &[DroppedSt
             );
         }
     }
-    Ok(fitted)
+    Ok((fitted, notes))
 }
 
 /// A name that no component can describe, so that the column is read and then left behind.
 const FORGOTTEN: &str = "$dropped";
 
-fn forget_field(saved: &mut Saved, name: &str) {
-    let staged = saved.inputs.iter_mut().flat_map(|(_, fields)| fields);
-    let fields = saved.keyed_state.iter_mut().chain(&mut saved.task_state).chain(&mut saved.position).chain(staged);
-    fields.filter(|field| field.name == name).for_each(|field| FORGOTTEN.clone_into(&mut field.name));
+/// Says whether there was such a field. One of waiting tuples is meant only if the state has none.
+fn forget_field(saved: &mut Saved, name: &str) -> bool {
+    let forget = |fields: &mut dyn Iterator<Item = &mut Field>| {
+        fields.filter(|field| field.name == name).map(|field| FORGOTTEN.clone_into(&mut field.name)).count() > 0
+    };
+    forget(&mut saved.keyed_state.iter_mut().chain(&mut saved.task_state).chain(&mut saved.position))
+        || forget(&mut saved.inputs.iter_mut().flat_map(|(_, fields)| fields))
 }
 
 impl Saved {
@@ -116,6 +129,11 @@ fn misfit(component: &Component, saved: &Saved) -> Option<(String, String)> {
     }
     if saved.keys() > 0 && !component.key.is_empty() && Field::kinds(&saved.key) != Field::kinds(&component.key) {
         return whole("the kinds of its key have changed".to_owned());
+    }
+    let has_moved =
+        |(place, field): (usize, &Field)| Field::position(&component.key, &field.name).is_some_and(|now| now != place);
+    if saved.keys() > 0 && saved.key.iter().enumerate().any(has_moved) {
+        return whole("the order of its key's fields has changed".to_owned());
     }
     let can_rescale = description.has_broadcast_state() || description.rescales_task_state;
     if saved.has_task_state() && is_left(&saved.task_state) && saved.tasks.len() != component.tasks && !can_rescale {

@@ -28,8 +28,6 @@ pub(crate) struct Blob {
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Phase {
     Running,
-    /// The input has ended, and what is staged is still to be handed over.
-    Ending,
     Finished,
 }
 
@@ -107,7 +105,7 @@ pub(crate) struct SavedTask {
     /// Oldest first.
     pub segments: Vec<Segment>,
     pub state: Option<Row>,
-    /// It has had its last tick.
+    /// It has had its last tick, and no tuple since.
     pub has_ended: bool,
 }
 

@@ -105,7 +105,7 @@ impl SpoutExecutor {
             self.list_splits().await?;
         }
         if !self.base.outbox.has_credit() {
-            return Ok(Some(self.base.wait_for_credit().await));
+            return Ok(self.base.wait_for_credit(self.listing_due).await);
         }
         let dues = || self.splits.iter().take(self.splits_at_once).map(|split| split.due);
         let wake_at = match dues().position(|due| due.is_some_and(|due| due <= now)) {

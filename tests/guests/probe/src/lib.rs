@@ -91,6 +91,7 @@ impl Probe {
 
 #[inline(never)]
 fn give_up(n: i64) {
+    println!("giving up");
     panic!("{n} is fatal");
 }
 
