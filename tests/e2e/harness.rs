@@ -94,6 +94,10 @@ impl Project {
         self
     }
 
+    pub fn copy_in(&self, path: &Path) {
+        assert!(Command::new("cp").arg("-r").arg(path).arg(self.0.path()).status().unwrap().success());
+    }
+
     pub fn append(&self, name: &str, text: &str) -> &Self {
         std::io::Write::write_all(&mut File::options().append(true).open(self.path(name)).unwrap(), text.as_bytes())
             .unwrap();

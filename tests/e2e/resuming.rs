@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use serde_json::json;
 
 use crate::harness::{
-    Ended, Project, assert_running_counts, count_words, genesis, ints, parse_lines, sorted, wait_until,
+    Ended, Project, assert_running_counts, count_words, genesis, ints, parse_lines, root, sorted, wait_until,
 };
 
 fn spec(rate: &str, count: &str, more: &str) -> String {
@@ -355,15 +355,7 @@ fn parts_that_another_run_wrote_meanwhile_are_left_alone() {
 #[test]
 fn a_project_that_was_copied_after_a_crash_goes_on_in_its_new_place() {
     let (old, new) = (interrupted_copy("dir: out", libc::SIGKILL), Project::new());
-    assert!(
-        std::process::Command::new("cp")
-            .arg("-r")
-            .args([".gale", "out", "rows"].map(|name| old.path(name)))
-            .arg(new.path(""))
-            .status()
-            .unwrap()
-            .success()
-    );
+    [".gale", "out", "rows"].iter().for_each(|name| new.copy_in(&old.path(name)));
     copying(&new, "1e9", "dir: out");
     new.run();
     assert!(copied(&new).into_iter().eq(0..50_000));
@@ -384,4 +376,16 @@ bolts:
     spec("panic").write("numbers", "n\n1\n2").start().wait().expect(1, &["2 is fatal"]);
     spec("nothing").append("numbers", "\r\n3\n").run();
     assert_eq!(ints(&project.tuples("out"), "n"), [1, 2, 3]);
+}
+
+#[test]
+fn a_checkpoint_of_each_format_opens() {
+    for fixture in std::fs::read_dir(root().join("tests/fixtures")).unwrap() {
+        let project = Project::new();
+        project.copy_in(&fixture.unwrap().path().join("."));
+        let ended = run_with(&project, &["--state", "state"]).expect(0, &["goes on from"]);
+        let counts = count_words(&project.read("text.txt"));
+        assert_running_counts(&project.tuples("counts"), &counts);
+        assert_eq!(ended.tuples(), [json!({"rank": 1, "word": "the", "count": counts["the"]})]);
+    }
 }

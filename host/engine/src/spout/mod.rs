@@ -234,12 +234,13 @@ impl SpoutExecutor {
         self.is_done = barrier.is_last;
         self.base.outbox.send_barrier(barrier);
         self.moved_before_barrier = std::mem::take(&mut self.moved);
-        let save = |((_, name), (position, has_ended)): (&(usize, Arc<str>), &(Option<Batch>, bool))| SavedSplit {
-            name: name.to_string(),
-            position: position.clone(),
-            has_ended: *has_ended,
-        };
-        let splits = self.moved_before_barrier.iter().map(save).collect();
+        let splits = (self.moved_before_barrier.iter())
+            .map(|((_, name), (position, has_ended))| SavedSplit {
+                name: name.to_string(),
+                position: position.clone(),
+                has_ended: *has_ended,
+            })
+            .collect();
         // Before the report, so that the topology cannot end while new splits are on their way.
         if !self.is_done && !self.is_endless && self.tasks[0].context.index == 0 {
             self.list_splits().await?;

@@ -57,6 +57,9 @@ pub(super) fn build(dir: &Path) -> anyhow::Result<Built> {
 }
 
 fn install_target(dir: &Path) -> anyhow::Result<()> {
+    // Two installs at once break each other, and one that is half done looks done.
+    let lock = crate::cache::entry("rustup.lock").and_then(|path| std::fs::File::create(path).ok());
+    lock.as_ref().map(std::fs::File::lock).transpose()?;
     let libraries = run(Command::new("rustc").args(["--print", "target-libdir", "--target", TARGET]), dir)?;
     if libraries.is_some_and(|libraries| Path::new(libraries.trim()).is_dir()) {
         return Ok(());
