@@ -134,3 +134,50 @@ fn a_part_that_is_moved_away_is_followed_by_a_new_one() {
     expect_lines(&project, "two");
     assert_eq!(project.list("out"), ["part-0-000001.txt"]);
 }
+
+#[test]
+fn what_is_truncated_before_it_is_read_is_reported_and_leaves_no_cut_line() {
+    let project = Project::with_spec(
+        "
+epoch: 10ms
+spouts: {log: {use: file, with: {path: app.log, follow: true}}}
+bolts:
+  slow: {use: guests/dawdle, inputs: {log: global}}
+  save: {use: file, with: {dir: out, format: lines}, inputs: {log: global}}",
+    );
+    project.write("app.log", format!("{}\n", "x".repeat(999)).repeat(50_000));
+    let _running = project.start();
+    wait_until("it reads", || !project.parts("out").is_empty());
+    project.write("app.log", "new\n");
+    wait_until("the new content is through", || project.parts("out").ends_with("new\n"));
+    assert!(project.read("stderr").contains("bytes still unread, which are lost"));
+    assert!(project.parts("out").lines().all(|line| line.len() == 999 || line == "new"));
+}
+
+#[test]
+fn files_are_found_while_the_spout_is_held_back() {
+    let project = Project::with_spec(
+        "
+spouts: {log: {use: file, with: {path: app.log, follow: true}}}
+bolts: {show: {use: stdout, with: {format: lines}, inputs: {log: global}}}",
+    );
+    project.write("app.log", "a line\n".repeat(2_000_000));
+    // Nothing reads the pipe yet, so the bolt is stuck and the spout runs out of credit.
+    let mut running = project.spawn(project.command(&["run", "spec.yaml"]).stdout(std::process::Stdio::piped()));
+    let descriptors = format!("/proc/{}/fd", running.child.id());
+    let is_open = || {
+        fs::read_dir(&descriptors)
+            .unwrap()
+            .flatten()
+            .filter_map(|entry| entry.path().read_link().ok())
+            .any(|file| file.ends_with("app.log"))
+    };
+    wait_until("the first is open", is_open);
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    fs::rename(project.path("app.log"), project.path("old.1")).unwrap();
+    project.write("app.log", "the middle file\n");
+    wait_until("the second is open", is_open);
+    fs::rename(project.path("app.log"), project.path("old.2")).unwrap();
+    let mut lines = std::io::BufRead::lines(std::io::BufReader::new(running.child.stdout.take().unwrap()));
+    assert!(lines.any(|line| line.unwrap() == "the middle file"));
+}
