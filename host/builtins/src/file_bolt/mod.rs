@@ -138,13 +138,8 @@ impl BoltFactory for Factory {
     }
 
     async fn open(&self, task: &TaskContext, _: Option<&Batch>) -> Result<Box<dyn Bolt>, Fault> {
-        let writer = Writer::new(
-            self.sink.clone(),
-            self.encoder.clone(),
-            task,
-            &self.takeover().opening(task.index, &self.sink),
-        );
-        Ok(Box::new(writer.map_err(|error| self.sink.fault(error))?))
+        let opening = self.takeover().opening(task.index, &self.sink);
+        Ok(Box::new(Writer::new(self.sink.clone(), self.encoder.clone(), task, &opening)))
     }
 
     async fn start(&self, tasks: usize) -> Result<(), Fault> {

@@ -21,6 +21,8 @@ pub(super) struct Surplus {
 #[derive(Default)]
 pub(super) struct Opening {
     pub place: Place,
+    /// The hash of what comes before the place, which has been checked.
+    pub tail: u64,
     /// It starts at the place, and is to be written over.
     pub surplus: Option<Surplus>,
     /// The part that the task was writing is not as it left it.
@@ -117,9 +119,14 @@ impl Takeover {
             }
         };
         if is_at_the_end && state.setup.shape == sink.setup.shape && state.setup.part_size == sink.setup.part_size {
-            return Opening { place: surplus.map_or(state.place, |surplus| surplus.from), surplus, has_lost_its_part };
+            let place = surplus.map_or(state.place, |surplus| surplus.from);
+            return Opening { place, tail: if place.offset == 0 { 0 } else { state.tail }, surplus, has_lost_its_part };
         }
-        Opening { place: Place { part: unused.max(state.place.part + 1), offset: 0 }, surplus: None, has_lost_its_part }
+        Opening {
+            place: Place { part: unused.max(state.place.part + 1), offset: 0 },
+            has_lost_its_part,
+            ..Opening::default()
+        }
     }
 
     /// Deletes what is replaced, and any surplus that none of the `tasks` will write over.

@@ -33,20 +33,15 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub fn new(sink: Arc<Sink>, encoder: Encoder, task: &TaskContext, opening: &Opening) -> io::Result<Self> {
-        let place = opening.place;
-        let tail = if place.offset == 0 {
-            0
-        } else {
-            tail_of(&File::open(sink.folder.path(task.index, place.part))?, place.offset)?
-        };
+    pub fn new(sink: Arc<Sink>, encoder: Encoder, task: &TaskContext, opening: &Opening) -> Self {
+        let Opening { place, tail, .. } = *opening;
         // Staged tuples come again between a run's first barrier and its second.
         let surplus = opening.surplus.map(|surplus| (surplus.last_part, 1 + u8::from(task.is_committed)));
         let writer = Self { sink, encoder, task: task.clone(), place, tail, unsynced: None, surplus };
         if opening.has_lost_its_part {
             writer.warn_of_lost_part();
         }
-        Ok(writer)
+        writer
     }
 
     fn warn_of_lost_part(&self) {

@@ -106,10 +106,7 @@ async fn save(
             if is_endless && split.has_ended {
                 saved.splits.remove(&split.name);
             } else {
-                saved.splits.insert(
-                    split.name,
-                    SplitRecord { position: split.position.as_ref().map(Row::encode), has_ended: split.has_ended },
-                );
+                saved.splits.insert(split.name.clone(), SplitRecord::from(&split));
             }
         }
         for task in snapshot.tasks {
@@ -118,10 +115,7 @@ async fn save(
             if let Some(delta) = task.keyed {
                 record.keys = delta.keys;
                 record.segments.drain(..record.segments.len() + 1 - delta.chain_length);
-                changed.push((
-                    task.index,
-                    delta.deleted.rows() + delta.written.iter().map(|batch| batch.rows()).sum::<usize>(),
-                ));
+                changed.push((task.index, delta.rows()));
                 deltas.push(delta);
             }
         }

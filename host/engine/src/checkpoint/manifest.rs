@@ -9,6 +9,7 @@ use gale_spec::{Component, Field};
 use serde::{Deserialize, Serialize};
 
 use crate::batch::Batch;
+use crate::component::SavedSplit;
 use crate::failure::RunError;
 use crate::grouping::groups_of;
 
@@ -119,6 +120,12 @@ pub(crate) struct Segment {
 pub(crate) struct SplitRecord {
     pub position: Option<Row>,
     pub has_ended: bool,
+}
+
+impl From<&SavedSplit> for SplitRecord {
+    fn from(split: &SavedSplit) -> Self {
+        Self { position: split.position.as_ref().map(Row::encode), has_ended: split.has_ended }
+    }
 }
 
 /// A batch of one row, in Base64. These are small, and in the manifest they keep no object alive.

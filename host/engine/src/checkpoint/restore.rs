@@ -35,11 +35,7 @@ impl Saved {
 
     /// Takes these as all of its splits.
     pub fn set_splits(&mut self, splits: &[SavedSplit]) {
-        let record = |split: &SavedSplit| SplitRecord {
-            position: split.position.as_ref().map(Row::encode),
-            has_ended: split.has_ended,
-        };
-        self.splits = splits.iter().map(|split| (split.name.clone(), record(split))).collect();
+        self.splits = splits.iter().map(|split| (split.name.clone(), split.into())).collect();
     }
 }
 

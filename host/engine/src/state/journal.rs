@@ -30,6 +30,13 @@ pub(crate) struct Delta {
     pub chain_length: usize,
 }
 
+impl Delta {
+    /// The size of the segment, counting deleted keys.
+    pub fn rows(&self) -> usize {
+        self.deleted.rows() + self.written.iter().map(Batch::rows).sum::<usize>()
+    }
+}
+
 struct Sweep {
     /// The next word of `changed` to fill.
     cursor: usize,
@@ -91,16 +98,12 @@ impl Journal {
         let is_compacted = self.sweep_some(keys);
         let written = self.take_changed(rows);
         let (deleted, column) = std::mem::replace(&mut self.deleted, (0, ColumnBuilder::new(Kind::Bytes)));
-        self.chain.push(deleted + written.iter().map(Batch::rows).sum::<usize>());
+        let delta = Delta { deleted: Batch::new(deleted, vec![column.finish()]), written, keys, chain_length: 0 };
+        self.chain.push(delta.rows());
         if let Some(sweep) = self.sweep.take_if(|_| is_compacted) {
             self.chain.drain(..self.chain.len() - sweep.segments);
         }
-        Some(Delta {
-            deleted: Batch::new(deleted, vec![column.finish()]),
-            written,
-            keys,
-            chain_length: self.chain.len(),
-        })
+        Some(Delta { chain_length: self.chain.len(), ..delta })
     }
 
     /// Marks more rows as changed if a sweep is due or under way, and says whether that ends it.
