@@ -68,7 +68,7 @@ bolts:
     project.gale(&["check", "spec.yaml"]).expect(0, &[]);
     let mut running =
         project.spawn(project.command(&["run", "spec.yaml"]).stdin(Stdio::piped()).stdout(Stdio::piped()));
-    let (mut stdin, stdout) = (running.child.stdin.take().unwrap(), running.child.stdout.take().unwrap());
+    let (mut stdin, stdout) = (running.child.0.stdin.take().unwrap(), running.child.0.stdout.take().unwrap());
     let text: String =
         (0..29_000).map(|word| format!("word{word}{}", if word % 10 == 9 { '\n' } else { ' ' })).collect();
     std::thread::spawn(move || while stdin.write_all(text.as_bytes()).is_ok() {});

@@ -164,7 +164,7 @@ bolts: {show: {use: stdout, with: {format: lines}, inputs: {log: global}}}",
     project.write("app.log", "a line\n".repeat(2_000_000));
     // Nothing reads the pipe yet, so the bolt is stuck and the spout runs out of credit.
     let mut running = project.spawn(project.command(&["run", "spec.yaml"]).stdout(std::process::Stdio::piped()));
-    let descriptors = format!("/proc/{}/fd", running.child.id());
+    let descriptors = format!("/proc/{}/fd", running.child.0.id());
     let is_open = || {
         fs::read_dir(&descriptors)
             .unwrap()
@@ -178,6 +178,6 @@ bolts: {show: {use: stdout, with: {format: lines}, inputs: {log: global}}}",
     project.write("app.log", "the middle file\n");
     wait_until("the second is open", is_open);
     fs::rename(project.path("app.log"), project.path("old.2")).unwrap();
-    let mut lines = std::io::BufRead::lines(std::io::BufReader::new(running.child.stdout.take().unwrap()));
+    let mut lines = std::io::BufRead::lines(std::io::BufReader::new(running.child.0.stdout.take().unwrap()));
     assert!(lines.any(|line| line.unwrap() == "the middle file"));
 }

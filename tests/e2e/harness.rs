@@ -4,21 +4,24 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
 /// Long enough for a first build of the guests on a busy machine. It only turns a hang into a failure.
-const PATIENCE: Duration = Duration::from_secs(180);
+static PATIENCE: LazyLock<Duration> =
+    LazyLock::new(|| Duration::from_secs(std::env::var("GALE_PATIENCE").map_or(180, |seconds| seconds.parse().unwrap())));
 
 pub fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
 }
 
+#[track_caller]
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let started = Instant::now();
     while !condition() {
-        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(started.elapsed() < *PATIENCE, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(2));
     }
 }
@@ -130,12 +133,22 @@ impl Project {
         parse_lines(&self.parts(dir))
     }
 
-    pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_gale"));
+    /// A program to run in this folder.
+    pub fn program(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache");
+        command.current_dir(self.0.path()).env("XDG_CACHE_HOME", cache).env_remove("GALE_CLUSTER");
         command
-            .args(arguments)
-            .current_dir(self.0.path())
-            .env("XDG_CACHE_HOME", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
+    }
+
+    /// As [`Self::gale`], while another command is running.
+    pub fn beside(&self, arguments: &[&str]) -> Ended {
+        Ended::of(self.program(env!("CARGO_BIN_EXE_gale")).args(arguments))
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = self.program(env!("CARGO_BIN_EXE_gale"));
+        command.args(arguments);
         command
             .stdin(Stdio::null())
             .stdout(File::create(self.path("stdout")).unwrap())
@@ -144,7 +157,7 @@ impl Project {
     }
 
     pub fn spawn(&self, command: &mut Command) -> Running<'_> {
-        Running { child: command.spawn().unwrap(), project: self }
+        Running { child: Killed(command.spawn().unwrap()), project: self }
     }
 
     pub fn start(&self) -> Running<'_> {
@@ -163,15 +176,15 @@ impl Project {
 }
 
 pub struct Running<'a> {
-    pub child: Child,
+    pub child: Killed,
     project: &'a Project,
 }
 
 impl Running<'_> {
     pub fn wait(mut self) -> Ended {
-        wait_until("gale ends", || self.child.try_wait().unwrap().is_some());
+        wait_until("gale ends", || self.child.0.try_wait().unwrap().is_some());
         Ended {
-            status: self.child.wait().unwrap().code(),
+            status: self.child.0.wait().unwrap().code(),
             stdout: self.project.read("stdout"),
             stderr: self.project.read("stderr"),
         }
@@ -179,12 +192,12 @@ impl Running<'_> {
 
     pub fn signal(&self, signal: i32) {
         // SAFETY: the child has not been waited for, so the id is still its own.
-        assert_eq!(unsafe { libc::kill(self.child.id() as i32, signal) }, 0);
+        assert_eq!(unsafe { libc::kill(self.child.0.id() as i32, signal) }, 0);
     }
 
     /// The most memory that it has had resident.
     pub fn peak_megabytes(&self) -> u64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.0.id())).unwrap();
         let kilobytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
         kilobytes.trim().trim_end_matches(" kB").parse::<u64>().unwrap() * 1024 / 1_000_000
     }
@@ -193,17 +206,20 @@ impl Running<'_> {
         let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
         // SAFETY: both calls only write to the places that they are given.
         assert!(unsafe {
-            libc::clock_getcpuclockid(self.child.id() as i32, &mut clock) == 0
+            libc::clock_getcpuclockid(self.child.0.id() as i32, &mut clock) == 0
                 && libc::clock_gettime(clock, &mut time) == 0
         });
         Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
     }
 }
 
-impl Drop for Running<'_> {
+/// It does not outlive its test.
+pub struct Killed(pub Child);
+
+impl Drop for Killed {
     fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
+        let _ = self.0.kill();
+        let _ = self.0.wait();
     }
 }
 
@@ -214,6 +230,15 @@ pub struct Ended {
 }
 
 impl Ended {
+    pub fn of(command: &mut Command) -> Self {
+        let [stdout, stderr] = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
+        command.stdin(Stdio::null()).stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
+        let mut child = Killed(command.spawn().unwrap());
+        wait_until("a command ends", || child.0.try_wait().unwrap().is_some());
+        let [stdout, stderr] = [stdout, stderr].map(|file| fs::read_to_string(file).unwrap());
+        Self { status: child.0.wait().unwrap().code(), stdout, stderr }
+    }
+
     #[track_caller]
     pub fn expect(self, status: i32, messages: &[&str]) -> Self {
         assert_eq!(self.status, Some(status), "{}", self.stderr);

@@ -10,5 +10,6 @@ mod harness;
 mod refusals;
 mod resuming;
 mod sandbox;
+mod steering;
 mod topologies;
 mod wordcount;

@@ -161,7 +161,7 @@ bolts:
   show: {use: stdout, with: {format: lines, columns: [word]}, inputs: {top: global}}",
     );
     let mut running = project.spawn(project.command(&["run", "spec.yaml"]).stdin(std::process::Stdio::piped()));
-    let mut stdin = running.child.stdin.take().unwrap();
+    let mut stdin = running.child.0.stdin.take().unwrap();
     std::io::Write::write_all(&mut stdin, b"first\n").unwrap();
     wait_until("three ticks have printed", || project.read("stdout").starts_with("first\nfirst\nfirst\n"));
     std::io::Write::write_all(&mut stdin, b"last last").unwrap();

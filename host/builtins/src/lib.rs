@@ -3,6 +3,7 @@
 mod discard;
 mod file_bolt;
 mod file_spout;
+mod footprint;
 mod read;
 mod stdin;
 mod stdout;
@@ -14,6 +15,7 @@ use std::path::{Path, PathBuf};
 use gale_engine::Code;
 use gale_spec::{Description, Problems, Request, Role, suggest};
 
+pub use footprint::{Footprint, Usage};
 pub use write::RowPrinter;
 
 type Resolve = fn(&Request<'_>, &mut Claims, &mut Problems) -> Option<(Description, Code)>;

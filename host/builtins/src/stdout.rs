@@ -11,35 +11,20 @@ use serde::de::IgnoredAny;
 use tokio::sync::Mutex;
 
 use crate::Claims;
-use crate::write::{Encoder, Layout, RowPrinter};
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Format {
-    #[default]
-    Table,
-    Jsonl,
-    Csv,
-    Lines,
-}
+use crate::write::{Encoder, Format, RowPrinter};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 struct Settings {
-    format: Format,
+    format: Option<Format>,
     columns: Option<IgnoredAny>,
     escape_formulas: Option<bool>,
 }
 
 pub(crate) fn resolve(request: &Request<'_>, _: &mut Claims, problems: &mut Problems) -> Option<(Description, Code)> {
     let settings: Settings = request.with.decode(problems)?;
-    let (layout, description) = Layout::read(request, problems)?;
-    let encoder = match settings.format {
-        Format::Table => Encoder::table(layout),
-        Format::Jsonl => Encoder::jsonl(layout),
-        Format::Csv => Encoder::csv(layout, settings.escape_formulas.unwrap_or(true)),
-        Format::Lines => problems.accept(request.with.span_of("format"), Encoder::lines(layout))?,
-    };
+    let format = settings.format.unwrap_or(Format::Table);
+    let (encoder, description) = Encoder::read(request, format, settings.escape_formulas, problems)?;
     Some((description, Code::Bolt(Arc::new(Factory(Arc::new(Mutex::new(RowPrinter::of(encoder))))))))
 }
 

@@ -3,22 +3,23 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use gale_spec::{Problems, Spec, Uses};
+use gale_spec::{Problems, Request, Spec, Uses};
 
+use crate::arguments::Params;
 use crate::exit::Exit;
-use crate::{SpecOptions, terminal};
+use crate::terminal;
 
-pub fn build(path: &Path, options: &SpecOptions) -> Result<(), Exit> {
+pub fn build(path: &Path, params: &Params, as_json: bool) -> Result<(), Exit> {
     let built = if path.is_dir() || path.extension().map_or(!path.exists(), |extension| extension == "wasm") {
         vec![
             gale_wasm::build(path)
                 .map_err(|error| Exit::Usage(format!("cannot build `{}`: {error:#}", path.display())))?,
         ]
     } else {
-        build_spec(&Spec::load(path, &options.set)?)?
+        build_spec(&Spec::load(path, &params.set)?)?
     };
     let paths: Vec<String> = built.iter().map(|path| path.display().to_string()).collect();
-    match options.json {
+    match as_json {
         true => terminal::print(&serde_json::json!({"built": paths}).to_string()),
         false => paths.iter().try_for_each(|path| terminal::print(path)),
     }
@@ -26,7 +27,7 @@ pub fn build(path: &Path, options: &SpecOptions) -> Result<(), Exit> {
 
 fn build_spec(spec: &Spec) -> Result<Vec<PathBuf>, Exit> {
     let (mut built, mut problems) = (Vec::new(), Problems::default());
-    for (uses, span) in spec.uses()? {
+    for Request { uses, uses_span: span, .. } in spec.requests()? {
         let Uses::Path(path) = uses else { continue };
         let wasm =
             problems.accept(span, gale_wasm::build(&path.resolved()).with_context(|| format!("cannot build `{path}`")));

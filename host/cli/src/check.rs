@@ -1,16 +1,17 @@
 //! `gale check`: says what each component of a sound spec emits.
 
-use std::path::Path;
-
+use gale_cluster::Catalog;
 use gale_spec::{Component, Spec, Stream};
 use serde_json::json;
 
+use crate::arguments::SpecArguments;
 use crate::exit::Exit;
-use crate::{SpecOptions, catalog, terminal};
+use crate::terminal;
 
-pub fn check(path: &Path, options: &SpecOptions) -> Result<(), Exit> {
-    let (plan, ..) = catalog::plan(&Spec::load(path, &options.set)?)?;
-    if options.json {
+pub fn check(SpecArguments { path, params }: &SpecArguments, as_json: bool) -> Result<(), Exit> {
+    let (spec, runtime) = (Spec::load(path, &params.set)?, gale_cluster::runtime()?);
+    let plan = Catalog::new(runtime.handle().clone())?.check(&spec)?.plan;
+    if as_json {
         let describe = |component: &Component| {
             let facts = json!({"role": component.role, "executors": component.executors, "tasks": component.tasks, "streams": component.streams});
             (component.name.clone(), facts)

@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-use gale_engine::{Blame, RunError};
-use gale_spec::SpecError;
+use gale_cluster::Setback;
+use gale_spec::{Problems, Spec, SpecError};
 use serde_json::json;
 
 use crate::terminal;
@@ -13,7 +13,7 @@ pub enum Exit {
     Spec(SpecError),
     /// The command is wrong.
     Usage(String),
-    /// The topology or the machine failed.
+    /// The topology, the cluster or the machine failed.
     Failed(String),
 }
 
@@ -23,9 +23,12 @@ impl From<SpecError> for Exit {
     }
 }
 
-impl From<RunError> for Exit {
-    fn from(error: RunError) -> Self {
-        if error.blame == Blame::Failure { Self::Failed(error.message) } else { Self::Usage(error.message) }
+impl From<Setback> for Exit {
+    fn from(setback: Setback) -> Self {
+        match setback {
+            Setback::Spec(_) | Setback::Command(_) => Self::Usage(setback.to_string()),
+            Setback::Failed(message) | Setback::Outside(message) => Self::Failed(message),
+        }
     }
 }
 
@@ -36,6 +39,14 @@ impl From<anyhow::Error> for Exit {
 }
 
 impl Exit {
+    /// Shows any faults of the spec with its lines.
+    pub fn of(setback: Setback, spec: &Spec) -> Self {
+        let Setback::Spec(found) = setback else { return setback.into() };
+        let mut problems = Problems::default();
+        problems.extend(found);
+        Self::Spec(spec.error(problems))
+    }
+
     /// Tells the user on standard error.
     pub fn report(self, as_json: bool) -> ExitCode {
         let text = match &self {

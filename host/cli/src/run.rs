@@ -2,121 +2,128 @@
 
 use std::io::IsTerminal;
 use std::path::Path;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use gale_engine::{Blame, Code, Options, Outcome, RunError, Store, Topology};
-use gale_spec::{Plan, Problems, Spec, Uses};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use gale_cluster::{Catalog, Client, Ending, How, Launch, LocalRun, Progress};
+use gale_spec::{Source, Spec, Uses};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{MissedTickBehavior, interval_at};
 
+use crate::arguments::{Resuming, SpecArguments};
 use crate::exit::Exit;
 use crate::summary::Summary;
 use crate::terminal::{self, Terminal};
-use crate::{Resuming, SpecOptions, catalog, state};
 
 const PROGRESS_PERIOD: Duration = Duration::from_millis(500);
 /// One request may come as two signals: to the process, and to its group.
 const SIGNAL_ECHO: Duration = Duration::from_millis(300);
 
-pub fn run(path: &Path, options: &SpecOptions, resuming: Resuming) -> Result<(), Exit> {
-    // Each followed file stays open, and the usual soft limit is only 1,024.
-    let files = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
-    let spec = Spec::load(path, &options.set)?;
-    let (plan, code, runtime) = catalog::plan(&spec)?;
-    let result = runtime.block_on(open_and_run(&spec, Arc::new(plan), code, resuming, options.json));
+pub fn run(arguments: &SpecArguments, state: Option<&Path>, resuming: Resuming, as_json: bool) -> Result<(), Exit> {
+    let source = Source::read(&arguments.path, &arguments.params.set)?;
+    let (spec, runtime) = (Spec::of(&source, &|_| true)?, gale_cluster::runtime()?);
+    let mut catalog = Catalog::new(runtime.handle().clone())?;
+    let checked = catalog.check(&spec)?;
+    let reads_stdin =
+        spec.requests()?.iter().any(|request| matches!(request.uses, Uses::BuiltIn(name) if name == "stdin"));
+    let is_typed_into = reads_stdin && std::io::stdin().is_terminal();
+    let (terminal, name) = (Arc::new(Terminal::new(!as_json && !is_typed_into)), checked.plan.name.clone());
+    let dir = &Client::state_folder(state, &name);
+    let Resuming { fresh: is_fresh, drop_state: dropped } = resuming;
+    let launch = Launch { source, checked, catalog, dir, is_fresh, dropped, console: terminal.clone() };
+    let result = runtime.block_on(async {
+        let run = LocalRun::start(launch).await.map_err(|setback| Exit::of(setback, &spec))?;
+        let watcher = Watcher { name: &name, run: &run, terminal: &terminal, as_json, started: Instant::now() };
+        if let epoch @ 1.. = run.at_start.commits.epoch {
+            let caveat = if reads_stdin { ", and takes standard input as new" } else { "" };
+            watcher.note(&format!(
+                "{name}: goes on from epoch {epoch} of an unfinished run{caveat}; `--fresh` starts anew"
+            ));
+        }
+        run.notes.iter().for_each(|note| watcher.note(&format!("{name}: {note}")));
+        let result = watcher.conclude(watcher.watch().await?);
+        run.close().await?;
+        result
+    });
     // After a failure, a thread may still be waiting for a pipe.
     runtime.shutdown_background();
     result
 }
 
-async fn open_and_run(
-    spec: &Spec,
-    plan: Arc<Plan>,
-    code: Vec<Code>,
-    resuming: Resuming,
+struct Watcher<'a> {
+    name: &'a str,
+    run: &'a LocalRun,
+    terminal: &'a Terminal,
     as_json: bool,
-) -> Result<(), Exit> {
-    let reads_stdin = spec.uses()?.iter().any(|(uses, _)| matches!(uses, Uses::BuiltIn(name) if name == "stdin"));
-    let is_typed_into = reads_stdin && std::io::stdin().is_terminal();
-    let terminal = Arc::new(Terminal::new(!as_json && !is_typed_into, plan.secrets.clone()));
-    let store = Store::lock(&state::folder(resuming.state.as_deref(), &plan.name))?;
-    let options =
-        Options { is_fresh: resuming.fresh, dropped: resuming.drop_state, ..Options::new(terminal.clone(), store) };
-    let topology = Topology::open(plan.clone(), code, options).await.map_err(|error| refusal(spec, &plan, error))?;
-    let (stats, started) = (topology.stats(), Instant::now());
-    if stats.commits().epoch > 0 && !as_json {
-        let caveat = if reads_stdin { ", and takes standard input as new" } else { "" };
-        terminal.note(&format!(
-            "{}: goes on from epoch {} of an unfinished run{caveat}; `--fresh` starts anew",
-            plan.name,
-            stats.commits().epoch
-        ));
-    }
-    topology.notes().iter().filter(|_| !as_json).for_each(|note| terminal.note(&format!("{}: {note}", plan.name)));
-    let result = watch(topology, &plan, &terminal, as_json).await;
-    terminal.clear_progress();
-
-    let summary = Summary::take(&plan, &stats, started.elapsed());
-    let (status, phrase) = match result {
-        Ok(Outcome::Finished) => ("finished", "finished in"),
-        Ok(Outcome::Stopped | Outcome::OutputClosed) => ("stopped", "stopped after"),
-        Err(_) => ("failed", "failed after"),
-    };
-    terminal::tell(&if as_json { summary.json(status) } else { summary.table(phrase, &Summary::at_start(&plan)) });
-    if matches!(result, Ok(Outcome::OutputClosed)) && !as_json {
-        terminal::tell(
-            "standard output was closed, so the run did not finish; the same command goes on from its last commit",
-        );
-    }
-    result.map(drop)
+    started: Instant,
 }
 
-/// A component that cannot open has been given something wrong by the spec.
-fn refusal(spec: &Spec, plan: &Plan, error: RunError) -> Exit {
-    let Blame::Component(component) = error.blame else { return error.into() };
-    let mut problems = Problems::default();
-    problems.add(plan[component].span, error.message);
-    Exit::Spec(spec.error(problems))
-}
+impl Watcher<'_> {
+    fn note(&self, text: &str) {
+        if !self.as_json {
+            self.terminal.note(text);
+        }
+    }
 
-/// Runs the topology, showing its progress and minding signals.
-async fn watch(topology: Topology, plan: &Plan, terminal: &Terminal, as_json: bool) -> Result<Outcome, Exit> {
-    let listen = |kind| signal(kind).context("cannot listen for signals");
-    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
-    let (stats, stopper, started, mut asked_at) =
-        (topology.stats(), topology.stopper(), Instant::now(), None::<Instant>);
-    let mut running = pin!(topology.run());
-    let mut beat = interval_at((started + PROGRESS_PERIOD).into(), PROGRESS_PERIOD);
-    beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut earlier = Summary::at_start(plan);
-    loop {
-        tokio::select! {
-            result = &mut running => return result.map_err(|error| Exit::Failed(plan.secrets.hide(&error.message))),
-            _ = beat.tick() => {
-                let now = Summary::take(plan, &stats, started.elapsed());
-                let line = || if as_json { now.json("active") } else { now.line() };
-                terminal.show_progress(started.elapsed(), || now.table("running for", &earlier), line);
-                earlier = now;
-                continue;
+    fn summary(&self, progress: Progress) -> Summary<'_> {
+        Summary::since(self.name, progress, &self.run.at_start, self.started.elapsed())
+    }
+
+    fn at_start(&self) -> Summary<'_> {
+        Summary { name: self.name, progress: Progress::default(), elapsed: Duration::ZERO }
+    }
+
+    /// Shows the run's progress and minds signals, until it ends.
+    async fn watch(&self) -> Result<Ending, Exit> {
+        let listen = |kind| signal(kind).context("cannot listen for signals");
+        let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+        let (mut earlier, mut asked_at) = (self.at_start(), None::<Instant>);
+        let mut beat = interval_at((self.started + PROGRESS_PERIOD).into(), PROGRESS_PERIOD);
+        beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            tokio::select! {
+                ending = self.run.ending() => return Ok(ending),
+                _ = beat.tick() => {
+                    let now = self.summary(self.run.progress());
+                    let (status, phrase) = if self.run.is_paused() { ("inactive", "inactive after") } else { ("active", "running for") };
+                    let line = || if self.as_json { now.json(status) } else { now.line() };
+                    self.terminal.show_progress(now.elapsed, || now.table(phrase, &earlier), line);
+                    earlier = now;
+                    continue;
+                }
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
             }
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-        match asked_at {
-            Some(then) if then.elapsed() < SIGNAL_ECHO => continue,
-            Some(_) => {
-                return Err(Exit::Failed("stopped at once; the same command goes on from the last commit".to_owned()));
+            match asked_at {
+                Some(then) if then.elapsed() < SIGNAL_ECHO => continue,
+                Some(_) => {
+                    let how = How::Failed("stopped at once; the same command goes on from the last commit".to_owned());
+                    return Ok(Ending { how, progress: self.run.progress() });
+                }
+                None => asked_at = Some(Instant::now()),
             }
-            None => asked_at = Some(Instant::now()),
+            self.run.stop();
+            self.note("stopping once the tuples on their way are committed; Ctrl-C again stops at once");
         }
-        stopper.stop();
-        if !as_json {
-            terminal.note("stopping once the tuples on their way are committed; Ctrl-C again stops at once");
+    }
+
+    fn conclude(&self, Ending { how, progress }: Ending) -> Result<(), Exit> {
+        self.terminal.clear_progress();
+        let (status, phrase) = match how {
+            How::Finished => ("finished", "finished in"),
+            How::Stopped | How::OutputClosed => ("stopped", "stopped after"),
+            How::Failed(_) => ("failed", "failed after"),
+        };
+        let summary = self.summary(progress);
+        terminal::tell(&if self.as_json { summary.json(status) } else { summary.table(phrase, &self.at_start()) });
+        match how {
+            How::Failed(cause) => return Err(Exit::Failed(cause)),
+            How::OutputClosed => {
+                self.note("standard output was closed, so the run did not finish; the same command goes on from its last commit");
+            }
+            How::Finished | How::Stopped => {}
         }
+        Ok(())
     }
 }

@@ -1,23 +1,16 @@
 //! `gale state`: prints what a component has committed.
 
-use std::path::{Path, PathBuf};
-
-use anyhow::Context;
 use gale_builtins::RowPrinter;
-use gale_engine::{Batch, Committed, Rows, Store};
+use gale_engine::{Batch, Committed, Rows};
 use gale_spec::Field;
 
+use crate::arguments::Topology;
 use crate::exit::Exit;
-use crate::terminal;
+use crate::{manage, terminal};
 
-/// Where a topology's state is, unless the user gave a folder.
-pub fn folder(given: Option<&Path>, topology: &str) -> PathBuf {
-    given.map_or_else(|| Path::new(".gale").join(topology), Path::to_owned)
-}
-
-pub fn show(dir: &Path, topology: &str, component: &str, key: &[String], as_json: bool) -> Result<(), Exit> {
-    let runtime = tokio::runtime::Runtime::new().context("cannot start threads")?;
-    let Committed { epoch, state } = runtime.block_on(Committed::read(Store::read_only(dir)?, topology, component))?;
+pub fn show(Topology { name, target }: &Topology, component: &str, key: &[String], as_json: bool) -> Result<(), Exit> {
+    let Committed { epoch, state } =
+        manage::with_client(target, async |client| Ok(Committed::read(client.store(name)?, name, component).await?))?;
     // A key is that of the keyed state if there is any, and otherwise a task or a split.
     let state = &state[..if key.is_empty() { state.len() } else { state.len().min(1) }];
     if let Some(rows) = state.first().filter(|rows| !key.is_empty() && key.len() != rows.key_width) {

@@ -2,128 +2,140 @@
 
 use std::time::Duration;
 
-use gale_engine::{Commits, Counts, Stats, printable};
-use gale_spec::{Component, ComponentId, Plan, Role};
+use gale_cluster::{ComponentProgress, Progress};
+use gale_engine::printable;
 use indicatif::HumanCount;
 use serde_json::json;
 
 const HEADINGS: [&str; 9] =
     ["component", "executors", "tasks", "received", "emitted", "failed", "keys", "tuples/s", "busy"];
+const RATES: usize = 2;
 
 /// The totals at one moment.
 pub struct Summary<'a> {
-    plan: &'a Plan,
-    counts: Vec<Counts>,
-    commits: Commits,
-    elapsed: Duration,
+    pub name: &'a str,
+    pub progress: Progress,
+    pub elapsed: Duration,
 }
 
 impl<'a> Summary<'a> {
-    pub fn at_start(plan: &'a Plan) -> Self {
-        Self {
-            plan,
-            counts: vec![Counts::default(); plan.components.len()],
-            commits: Commits::default(),
-            elapsed: Duration::ZERO,
+    /// What a run has done since `start`.
+    pub fn since(name: &'a str, mut progress: Progress, start: &Progress, elapsed: Duration) -> Self {
+        for component in &mut progress.components {
+            let then = find(start, &component.name).map(|then| then.counts.tuples);
+            component.counts.tuples = component.counts.tuples.since(then.unwrap_or_default());
         }
+        Self { name, progress, elapsed }
     }
 
-    pub fn take(plan: &'a Plan, stats: &Stats, elapsed: Duration) -> Self {
-        Self {
-            plan,
-            counts: (0..plan.components.len()).map(|id| stats.counts(ComponentId(id))).collect(),
-            commits: stats.commits(),
-            elapsed,
-        }
-    }
-
-    fn components(&self) -> impl Iterator<Item = (&Component, &Counts)> {
-        self.plan.components.iter().zip(&self.counts)
-    }
-
-    /// A row for each component. Rates are over the time since `earlier`.
+    /// A title, and a row for each component. Rates are over the time since `earlier`.
     pub fn table(&self, status: &str, earlier: &Self) -> String {
-        let seconds = (self.elapsed - earlier.elapsed).as_secs_f64().max(1e-6);
-        let mut rows = vec![HEADINGS.map(str::to_owned)];
-        for ((component, now), before) in self.components().zip(&earlier.counts) {
+        let (name, seconds) = (self.name, self.elapsed.as_secs_f64());
+        format!("{name}: {status} {seconds:.2} s, {}\n{}", committed(&self.progress), self.components(Some(earlier)))
+    }
+
+    /// With no `earlier`, there are no rates.
+    pub fn components(&self, earlier: Option<&Self>) -> String {
+        let row = |component: &ComponentProgress| {
             let count =
                 |count: u64, applies: bool| if applies { HumanCount(count).to_string() } else { "-".to_owned() };
-            let busy = (now.busy - before.busy).as_secs_f64() / seconds / component.executors as f64;
-            rows.push([
+            let now = &component.counts;
+            let mut row = vec![
                 component.name.clone(),
                 component.executors.to_string(),
                 component.tasks.to_string(),
-                count(now.received, component.role == Role::Bolt),
-                count(now.emitted, !component.description.streams.is_empty()),
-                count(now.failed, true),
-                count(now.keys, !component.description.keyed_state.is_empty()),
-                count(((handled(component, now) - handled(component, before)) as f64 / seconds) as u64, true),
-                format!("{:.0}%", busy.min(1.0) * 100.0),
-            ]);
-        }
-        let widths: [usize; HEADINGS.len()] =
-            std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-        let line = |row: &[String; HEADINGS.len()]| {
-            let numbers: String =
-                row.iter().zip(widths).skip(1).map(|(cell, width)| format!("  {cell:>width$}")).collect();
-            format!("{:1$}{numbers}", row[0], widths[0])
+                count(now.tuples.received, !component.is_spout),
+                count(now.tuples.emitted, component.emits),
+                count(now.tuples.failed, true),
+                count(now.keys, component.has_keys),
+            ];
+            if let Some(earlier) = earlier {
+                let seconds = (self.elapsed - earlier.elapsed).as_secs_f64().max(1e-6);
+                let before = find(&earlier.progress, &component.name);
+                let busy = now.busy.saturating_sub(before.map(|before| before.counts.busy).unwrap_or_default());
+                let tuples = handled(component).saturating_sub(before.map_or(0, handled));
+                let share = busy.as_secs_f64() / seconds / component.executors as f64;
+                row.extend([count((tuples as f64 / seconds) as u64, true), format!("{:.0}%", share.min(1.0) * 100.0)]);
+            }
+            row
         };
-        let title = format!("{}: {status} {:.2} s, {}", self.plan.name, self.elapsed.as_secs_f64(), self.committed());
-        [title].into_iter().chain(rows.iter().map(line)).chain(self.outages()).collect::<Vec<_>>().join("\n")
+        let headings = &HEADINGS[..HEADINGS.len() - if earlier.is_some() { 0 } else { RATES }];
+        [table(headings, 1, self.progress.components.iter().map(row))]
+            .into_iter()
+            .chain(self.outages())
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     pub fn line(&self) -> String {
-        let totals = self
-            .components()
-            .map(|(component, counts)| format!("{} {}", component.name, HumanCount(handled(component, counts))));
+        let total = |component: &ComponentProgress| format!("{} {}", component.name, HumanCount(handled(component)));
         format!(
             "{}: running for {} s, {}; {}",
-            self.plan.name,
+            self.name,
             self.elapsed.as_secs(),
-            self.committed(),
-            totals.chain(self.outages()).collect::<Vec<_>>().join("; ")
+            committed(&self.progress),
+            self.progress.components.iter().map(total).chain(self.outages()).collect::<Vec<_>>().join("; ")
         )
     }
 
-    fn committed(&self) -> String {
-        if self.commits.epoch == 0 {
-            "nothing committed".to_owned()
-        } else {
-            format!("epoch {} committed", self.commits.epoch)
-        }
-    }
-
     fn outages(&self) -> impl Iterator<Item = String> {
-        self.components().filter_map(|(component, counts)| {
-            Some(format!("{} is unavailable: {}", component.name, printable(&self.outage(counts)?)))
+        self.progress.components.iter().filter_map(|component| {
+            Some(format!("{} is unavailable: {}", component.name, printable(component.counts.unavailable.as_ref()?)))
         })
     }
 
-    fn outage(&self, counts: &Counts) -> Option<String> {
-        counts.unavailable.as_ref().map(|cause| self.plan.secrets.hide(cause))
-    }
-
     pub fn json(&self, status: &str) -> String {
-        let describe = |(component, counts): (&Component, &Counts)| {
-            let facts = json!({
-                "executors": component.executors, "tasks": component.tasks,
-                "received": counts.received, "emitted": counts.emitted, "failed": counts.failed,
-                "keys": counts.keys, "busy_seconds": counts.busy.as_secs_f64(), "unavailable": self.outage(counts),
-            });
-            (component.name.clone(), facts)
-        };
-        let components: serde_json::Map<_, _> = self.components().map(describe).collect();
+        let commits = &self.progress.commits;
         json!({
-            "name": self.plan.name, "status": status, "seconds": self.elapsed.as_secs_f64(), "epoch": self.commits.epoch,
+            "name": self.name, "status": status, "seconds": self.elapsed.as_secs_f64(), "epoch": commits.epoch,
             "commits": {
-                "count": self.commits.count, "bytes": self.commits.bytes,
-                "longest_pause_seconds": self.commits.longest_pause.as_secs_f64(),
+                "count": commits.count, "bytes": commits.bytes,
+                "longest_pause_seconds": commits.longest_pause.as_secs_f64(),
             },
-            "components": components,
-        }).to_string()
+            "components": components_json(&self.progress),
+        })
+        .to_string()
     }
 }
 
-fn handled(component: &Component, counts: &Counts) -> u64 {
-    if component.role == Role::Spout { counts.emitted } else { counts.received }
+fn find<'a>(progress: &'a Progress, name: &str) -> Option<&'a ComponentProgress> {
+    progress.components.iter().find(|component| component.name == name)
+}
+
+fn handled(component: &ComponentProgress) -> u64 {
+    if component.is_spout { component.counts.tuples.emitted } else { component.counts.tuples.received }
+}
+
+pub fn committed(progress: &Progress) -> String {
+    match progress.commits.epoch {
+        0 => "nothing committed".to_owned(),
+        epoch => format!("epoch {epoch} committed"),
+    }
+}
+
+pub fn components_json(progress: &Progress) -> serde_json::Map<String, serde_json::Value> {
+    let describe = |ComponentProgress { name, digest, executors, tasks, counts, .. }: &ComponentProgress| {
+        let facts = json!({
+            "digest": digest.as_ref().map(|digest| format!("sha256:{digest}")), "executors": executors, "tasks": tasks,
+            "received": counts.tuples.received, "emitted": counts.tuples.emitted, "failed": counts.tuples.failed,
+            "keys": counts.keys, "busy_seconds": counts.busy.as_secs_f64(), "unavailable": counts.unavailable,
+        });
+        (name.clone(), facts)
+    };
+    progress.components.iter().map(describe).collect()
+}
+
+/// The first `text_columns` are set to the left, and the rest to the right.
+pub fn table(headings: &[&str], text_columns: usize, rows: impl Iterator<Item = Vec<String>>) -> String {
+    let rows: Vec<Vec<String>> =
+        [headings.iter().map(|heading| (*heading).to_owned()).collect()].into_iter().chain(rows).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..headings.len()).map(width).collect();
+    let line = |row: &Vec<String>| {
+        let pad = |(column, (cell, width)): (usize, (&String, &usize))| {
+            if column < text_columns { format!("{cell:width$}") } else { format!("{cell:>width$}") }
+        };
+        row.iter().zip(&widths).enumerate().map(pad).collect::<Vec<_>>().join("  ").trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }

@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use gale_engine::{Console, Level, TaskContext, printable};
-use gale_spec::Secrets;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::exit::Exit;
@@ -35,15 +34,14 @@ pub struct Terminal {
     progress: ProgressBar,
     shares_screen: bool,
     reports_logged: AtomicU64,
-    secrets: Secrets,
 }
 
 impl Terminal {
     /// With `is_live`, progress on a screen is a table that is drawn over and over.
-    pub fn new(is_live: bool, secrets: Secrets) -> Self {
+    pub fn new(is_live: bool) -> Self {
         let progress = if is_live { ProgressBar::no_length() } else { ProgressBar::hidden() };
         progress.set_style(ProgressStyle::with_template("{msg}").expect("the template is valid"));
-        Self { progress, shares_screen: io::stdout().is_terminal(), reports_logged: AtomicU64::new(0), secrets }
+        Self { progress, shares_screen: io::stdout().is_terminal(), reports_logged: AtomicU64::new(0) }
     }
 
     /// Shows `table` in place of the last one, or logs `line` now and then if there is no screen.
@@ -67,13 +65,7 @@ impl Terminal {
 
 impl Console for Terminal {
     fn log(&self, task: &TaskContext, level: Level, message: &str) {
-        let level = match level {
-            Level::Debug => "debug: ",
-            Level::Info => "",
-            Level::Warn => "warning: ",
-            Level::Error => "error: ",
-        };
-        self.note(&format!("{}[{}] {level}{}", task.component, task.index, printable(&self.secrets.hide(message))));
+        self.note(&task.log_line(level, message));
     }
 
     fn print(&self, lines: &[u8]) -> io::Result<()> {

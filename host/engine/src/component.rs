@@ -57,6 +57,19 @@ pub struct TaskContext {
     pub waker: Waker,
 }
 
+impl TaskContext {
+    /// A message of this task, as one line of a log.
+    pub fn log_line(&self, level: Level, message: &str) -> String {
+        let level = match level {
+            Level::Debug => "debug: ",
+            Level::Info => "",
+            Level::Warn => "warning: ",
+            Level::Error => "error: ",
+        };
+        format!("{}[{}] {level}{}", self.component, self.index, crate::printable(message))
+    }
+}
+
 /// Why a call as a whole had no effect.
 #[derive(Debug)]
 pub enum Fault {

@@ -3,19 +3,21 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use gale_spec::{Component, ComponentId, Plan, Role};
+use gale_spec::{Component, ComponentId, Hosts, Plan, Role};
+use serde::{Deserialize, Serialize};
 
 use crate::mailbox::{Barrier, Occasion};
 
 /// What the coordinator is told.
+#[derive(Deserialize, Serialize)]
 pub(crate) enum Report {
-    /// All the splits that a spout has now.
-    Listed { spout: ComponentId, splits: Vec<String> },
+    /// The splits that a task has found since it last looked.
+    Listed { spout: ComponentId, task: usize, splits: Vec<String> },
     /// One of its splits has caught up or ended, for the first time.
     CaughtUp { spout: ComponentId },
     /// One of a task's splits has ended.
     Ended { spout: ComponentId, task: usize, split: String },
-    /// An executor has passed the barrier on.
+    /// The barrier has passed all of a worker's executors, and their state is in the store.
     Passed { is_last: bool },
     /// A bolt can stage no more, so the epoch should end early.
     StageIsFull,
@@ -23,6 +25,8 @@ pub(crate) enum Report {
     Saved,
     /// The user wants the topology to stop.
     Stop,
+    /// The user wants the spouts to emit nothing for now, or to go on.
+    Pause(bool),
 }
 
 /// What it decides.
@@ -33,9 +37,10 @@ pub(crate) enum Action {
         task: usize,
         split: String,
     },
+    Pause(bool),
     /// Every spout is to put in a barrier.
     Start(Barrier),
-    /// The barrier has passed every executor, and their state is to be saved. It `is_last` if it
+    /// The barrier has passed every executor, and their state is to be committed. It `is_last` if it
     /// was so for each of them.
     Save(Barrier),
     /// Every executor is to learn of the commit. After that of a last barrier, the topology is over.
@@ -46,10 +51,14 @@ pub(crate) enum Action {
 struct Source {
     after: Vec<ComponentId>,
     known: HashSet<String>,
-    unassigned: Vec<String>,
+    /// With the task that found each.
+    unassigned: Vec<(usize, String)>,
     /// How many splits each task is reading.
     load: Vec<usize>,
-    is_listed: bool,
+    /// The tasks that have yet to say what splits they find.
+    unlisted: HashSet<usize>,
+    /// Each task has a host, and reads the splits that it finds there.
+    is_per_host: bool,
     is_endless: bool,
     /// How many splits have never caught up.
     behind: usize,
@@ -72,7 +81,7 @@ enum Backlog {
 #[derive(Clone, Copy)]
 enum Phase {
     Flowing,
-    /// The barrier has yet to pass this many executors.
+    /// The barrier has yet to pass this many workers.
     Aligning(Barrier, usize),
     Saving(Barrier),
     Saved(Barrier),
@@ -84,8 +93,12 @@ enum Phase {
 pub(crate) struct Start {
     /// The last epoch that was committed.
     pub epoch: u64,
-    /// That commit has staged tuples, which wait for the first commit of this run.
-    pub has_staged: bool,
+    pub workers: usize,
+    /// The first barrier is to start at once: staged tuples, or a new version, wait for its commit.
+    pub is_hurried: bool,
+    /// A sink writes at once, so nothing is read until a commit has the place where it starts.
+    pub commits_first: bool,
+    pub is_paused: bool,
     /// The spouts that never end.
     pub endless: Vec<ComponentId>,
 }
@@ -93,7 +106,7 @@ pub(crate) struct Start {
 pub(crate) struct Coordinator {
     /// The spouts come first in a plan, so their ids are indexes here.
     sources: Vec<Source>,
-    executors: usize,
+    workers: usize,
     period: Duration,
     /// The number of the latest barrier.
     epoch: u64,
@@ -102,6 +115,11 @@ pub(crate) struct Coordinator {
     /// Once it is not `Epoch`, it stays as it is.
     occasion: Occasion,
     should_stop: bool,
+    awaits_first_commit: bool,
+    /// While the spouts are paused, how many more barriers it takes until all is published.
+    paused: Option<usize>,
+    /// How many that is at first.
+    draining_barriers: usize,
 }
 
 impl Coordinator {
@@ -110,19 +128,26 @@ impl Coordinator {
         let source = |(id, spout): (usize, &Component)| Source {
             after: spout.after.clone(),
             load: vec![0; spout.tasks],
+            unlisted: (0..if spout.hosts == Hosts::Each { spout.tasks } else { 1 }).collect(),
+            is_per_host: spout.hosts == Hosts::Each,
             is_endless: start.endless.contains(&ComponentId(id)),
             stages_ahead: stages_after(plan, ComponentId(id)),
             ..Source::default()
         };
+        let sources: Vec<Source> = spouts.map(source).collect();
+        let draining_barriers = 1 + sources.iter().map(|source| source.stages_ahead).max().unwrap_or(0);
         Self {
-            sources: spouts.map(source).collect(),
-            executors: plan.components.iter().map(|component| component.executors).sum(),
+            sources,
+            workers: start.workers,
             period: plan.epoch,
             epoch: start.epoch,
-            next_epoch: if start.has_staged { now } else { now + plan.epoch },
+            next_epoch: if start.is_hurried || start.commits_first || start.is_paused { now } else { now + plan.epoch },
             phase: Phase::Flowing,
             occasion: Occasion::Epoch,
             should_stop: false,
+            awaits_first_commit: start.commits_first,
+            paused: start.is_paused.then_some(draining_barriers),
+            draining_barriers,
         }
     }
 
@@ -131,12 +156,17 @@ impl Coordinator {
         matches!(self.phase, Phase::Flowing).then_some(self.next_epoch)
     }
 
+    /// Whether the spouts are paused, and all that they emitted is published.
+    pub fn is_quiet(&self) -> bool {
+        self.paused == Some(0) && matches!(self.phase, Phase::Flowing)
+    }
+
     /// Takes a report, or just the time.
     pub fn advance(&mut self, report: Option<Report>, now: Instant) -> Vec<Action> {
-        if let Some(report) = report {
-            self.note(report, now);
-        }
         let mut actions = Vec::new();
+        if let Some(report) = report {
+            self.note(report, now, &mut actions);
+        }
         match self.phase {
             Phase::Aligning(barrier, 0) => {
                 self.phase = Phase::Saving(barrier);
@@ -148,11 +178,12 @@ impl Coordinator {
                     source.backlog = if source.stages_ahead == 0 { Backlog::Processed } else { Backlog::Emitted };
                     source.stages_ahead = source.stages_ahead.saturating_sub(1);
                 }
+                self.awaits_first_commit = false;
                 actions.push(Action::Announce(barrier));
             }
             _ => {}
         }
-        if self.occasion == Occasion::Epoch {
+        if self.occasion == Occasion::Epoch && !self.awaits_first_commit {
             self.assign_splits(&mut actions);
         }
         if matches!(self.phase, Phase::Flowing) && self.is_barrier_due(now) {
@@ -160,24 +191,25 @@ impl Coordinator {
                 .iter_mut()
                 .filter(|source| source.backlog == Backlog::Emitted)
                 .for_each(|source| source.backlog = Backlog::Followed);
+            self.paused = self.paused.map(|barriers| barriers.saturating_sub(1));
             self.epoch += 1;
             self.next_epoch = now + self.period;
             let barrier =
                 Barrier { epoch: self.epoch, occasion: self.occasion, is_last: self.occasion != Occasion::Epoch };
-            self.phase = Phase::Aligning(barrier, self.executors);
+            self.phase = Phase::Aligning(barrier, self.workers);
             actions.push(Action::Start(barrier));
         }
         actions
     }
 
-    fn note(&mut self, report: Report, now: Instant) {
+    fn note(&mut self, report: Report, now: Instant, actions: &mut Vec<Action>) {
         match report {
-            Report::Listed { spout, splits } => {
+            Report::Listed { spout, task, splits } => {
                 let source = &mut self.sources[spout.0];
-                source.is_listed = true;
+                source.unlisted.remove(&task);
                 for split in splits.into_iter().filter(|split| source.known.insert(split.clone())) {
                     source.behind += 1;
-                    source.unassigned.push(split);
+                    source.unassigned.push((task, split));
                 }
             }
             Report::CaughtUp { spout } => self.sources[spout.0].behind -= 1,
@@ -201,6 +233,11 @@ impl Coordinator {
                 }
             }
             Report::Stop => self.should_stop = true,
+            Report::Pause(is_paused) if is_paused != self.paused.is_some() => {
+                self.paused = is_paused.then_some(self.draining_barriers);
+                actions.push(Action::Pause(is_paused));
+            }
+            Report::Pause(_) => {}
         }
     }
 
@@ -211,12 +248,13 @@ impl Coordinator {
                 continue;
             }
             let source = &mut self.sources[spout];
-            for split in source.unassigned.drain(..) {
-                let task = (0..source.load.len()).min_by_key(|task| source.load[*task]).unwrap_or(0);
+            for (finder, split) in source.unassigned.drain(..) {
+                let least_busy = || (0..source.load.len()).min_by_key(|task| source.load[*task]).unwrap_or(0);
+                let task = if source.is_per_host { finder } else { least_busy() };
                 source.load[task] += 1;
                 actions.push(Action::Assign { spout: ComponentId(spout), task, split });
             }
-            if source.backlog == Backlog::Unread && source.is_listed && source.behind == 0 {
+            if source.backlog == Backlog::Unread && source.unlisted.is_empty() && source.behind == 0 {
                 source.backlog = Backlog::Emitted;
             }
         }
@@ -226,7 +264,7 @@ impl Coordinator {
     fn is_barrier_due(&mut self, now: Instant) -> bool {
         let has_ended = |source: &Source| {
             !source.is_endless
-                && source.is_listed
+                && source.unlisted.is_empty()
                 && source.unassigned.is_empty()
                 && source.load.iter().all(|load| *load == 0)
         };
@@ -238,6 +276,7 @@ impl Coordinator {
         let mut awaited = self.sources.iter().flat_map(|source| &source.after);
         self.occasion != Occasion::Epoch
             || now >= self.next_epoch
+            || self.paused.is_some_and(|barriers| barriers > 0)
             || awaited.any(|earlier| self.sources[earlier.0].backlog == Backlog::Emitted)
     }
 }

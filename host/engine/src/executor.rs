@@ -1,5 +1,6 @@
 //! What the executors of spouts and of bolts have in common.
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -8,13 +9,26 @@ use tokio::sync::mpsc;
 
 use crate::checkpoint::Snapshot;
 use crate::coordinator::Report;
+use crate::failure::Halt;
+use crate::lease::Lease;
 use crate::mailbox::{Barrier, Mailbox, Message};
 use crate::outbox::Outbox;
+use crate::placement::ExecutorId;
 use crate::sizer::Sizer;
-use crate::stats::Counters;
+use crate::stats::{Counters, Totals};
 
-/// The way to the coordinator. A report that a barrier has passed comes with the state at that point.
-pub(crate) type Reporter = mpsc::UnboundedSender<(Report, Option<Snapshot>)>;
+/// What an executor tells its worker.
+pub(crate) enum Event {
+    /// For the coordinator.
+    Report(Report),
+    /// It has passed a barrier on, and this is its state at that point.
+    Passed(Snapshot),
+}
+
+pub(crate) type Reporter = mpsc::UnboundedSender<Event>;
+
+/// An executor's loop.
+pub(crate) type Running = Pin<Box<dyn Future<Output = Result<(), Halt>> + Send>>;
 
 /// The tasks of one executor, in the order of their slots. They are dealt out like cards.
 pub(crate) fn tasks_of(component: &Component, executor: usize) -> impl Iterator<Item = usize> + use<> {
@@ -24,23 +38,30 @@ pub(crate) fn tasks_of(component: &Component, executor: usize) -> impl Iterator<
 pub(crate) struct Executor {
     pub plan: Arc<Plan>,
     pub id: ComponentId,
+    /// Among the component's executors.
+    pub index: usize,
     pub mailbox: Mailbox,
     pub outbox: Outbox,
     pub sizer: Sizer,
     pub counters: Arc<Counters>,
-    coordinator: Reporter,
+    pub lease: Lease,
+    totals_at_barrier: Totals,
+    worker: Reporter,
 }
 
 impl Executor {
-    pub fn new(plan: Arc<Plan>, id: ComponentId, counters: Arc<Counters>, coordinator: Reporter) -> Self {
+    pub fn new(plan: Arc<Plan>, ExecutorId { component, index }: ExecutorId, worker: Reporter, lease: Lease) -> Self {
         Self {
             plan,
-            id,
+            id: component,
+            index,
             mailbox: Mailbox::new(),
             outbox: Outbox::default(),
             sizer: Sizer::new(),
-            counters,
-            coordinator,
+            counters: Arc::default(),
+            lease,
+            totals_at_barrier: Totals::default(),
+            worker,
         }
     }
 
@@ -48,13 +69,19 @@ impl Executor {
         &self.plan[self.id]
     }
 
-    /// If the coordinator is gone, this executor is about to be cancelled.
+    /// If nobody listens, this executor is about to be cancelled.
     pub fn report(&self, report: Report) {
-        let _ = self.coordinator.send((report, None));
+        let _ = self.worker.send(Event::Report(report));
     }
 
-    pub fn report_passed(&self, barrier: Barrier, snapshot: Snapshot) {
-        let _ = self.coordinator.send((Report::Passed { is_last: barrier.is_last }, Some(snapshot)));
+    /// A snapshot at `barrier`, with no state yet.
+    pub fn snapshot(&mut self, barrier: Barrier) -> Snapshot {
+        let earlier = std::mem::replace(&mut self.totals_at_barrier, self.counters.totals());
+        Snapshot::of(self.id, barrier, self.totals_at_barrier.since(earlier))
+    }
+
+    pub fn report_passed(&self, snapshot: Snapshot) {
+        let _ = self.worker.send(Event::Passed(snapshot));
     }
 
     /// Returns the next message, which may or may not bring credit, or `None` at the deadline.

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 
-use gale_spec::{ComponentId, ERRORS, Plan};
+use gale_spec::{ComponentId, ERRORS, Plan, Secrets};
+use serde::{Deserialize, Serialize};
 
 use crate::batch::{BatchBuilder, Value};
 use crate::component::{Emitted, Fault, TaskContext};
@@ -13,7 +14,7 @@ use crate::stats::Counters;
 const SHOWN_CHARACTERS: usize = 1000;
 
 /// Why a topology could not start, or go on.
-#[derive(Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct RunError {
     /// Whose fault it is.
     pub blame: Blame,
@@ -22,20 +23,38 @@ pub struct RunError {
 }
 
 /// What must change for a topology to run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub enum Blame {
     /// This component's part of the spec. Nothing has run.
     Component(ComponentId),
     /// The command. Nothing has run.
     Command,
-    /// Something that failed: a tuple, a component, the store or the machine.
+    /// Something that failed, and would again: a tuple, a component or a checkpoint.
     Failure,
+    /// Something that may come back: the store, the network or another worker.
+    Outside,
 }
 
 impl RunError {
-    pub(crate) fn failure(message: impl fmt::Display) -> Self {
+    /// One with [`Blame::Failure`].
+    pub fn failure(message: impl fmt::Display) -> Self {
         Self { blame: Blame::Failure, message: message.to_string() }
     }
+
+    /// One with [`Blame::Outside`].
+    pub fn outside(message: impl fmt::Display) -> Self {
+        Self { blame: Blame::Outside, message: message.to_string() }
+    }
+
+    /// Only the worker that has a secret knows it, so it is hidden before the error leaves there.
+    pub(crate) fn hiding(self, secrets: &Secrets) -> Self {
+        Self { message: secrets.hide(&self.message), ..self }
+    }
+}
+
+/// What the innermost of a chain of errors says.
+pub fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
 impl From<tokio::task::JoinError> for RunError {
@@ -54,13 +73,13 @@ impl std::error::Error for RunError {}
 
 /// Why an executor ends early.
 pub(crate) enum Halt {
-    Failed(String),
+    Failed(RunError),
     OutputClosed,
 }
 
 impl From<RunError> for Halt {
     fn from(error: RunError) -> Self {
-        Self::Failed(error.message)
+        Self::Failed(error)
     }
 }
 
@@ -68,7 +87,14 @@ impl Halt {
     pub fn of(fault: Fault, task: &TaskContext) -> Self {
         match fault {
             Fault::OutputClosed => Self::OutputClosed,
-            fault => Self::Failed(format!("{} failed: {fault}", name(task))),
+            fault => RunError::failure(format!("{} failed: {fault}", name(task))).into(),
+        }
+    }
+
+    pub fn into_error(self) -> RunError {
+        match self {
+            Self::Failed(error) => error,
+            Self::OutputClosed => RunError::failure(Fault::OutputClosed),
         }
     }
 }
@@ -112,7 +138,7 @@ pub(crate) fn report(
     let stream = component.errors_stream();
     if !outbox.is_read(stream) {
         counters.failed.fetch_add(1, Relaxed);
-        return Err(Halt::Failed(first.explain(task)));
+        return Err(RunError::failure(first.explain(task)).into());
     }
     counters.failed.fetch_add(failures.len() as u64, Relaxed);
     let mut tuples = BatchBuilder::new(&component.streams[stream].fields);

@@ -13,9 +13,16 @@ mod executor;
 mod failure;
 mod grouping;
 mod key;
+mod lead;
+mod lease;
+mod linking;
 mod mailbox;
+mod mesh;
 mod opening;
 mod outbox;
+mod part;
+mod placement;
+mod protocol;
 #[cfg(test)]
 mod simulation;
 mod sizer;
@@ -25,13 +32,15 @@ mod stats;
 mod topology;
 
 pub use batch::{Batch, BatchBuilder, Column, ColumnBuilder, Value, Values, printable};
-pub use checkpoint::{Committed, DroppedState, Rows, Store};
+pub use checkpoint::{Committed, DroppedState, Pointer, Register, Rows, Shared, Store};
 pub use component::{
     Bolt, BoltFactory, Call, Cause, Code, Console, Emitted, Fault, KeyedChanges, KeyedState, Level, Progress, Read,
     Resumed, RowFailure, SavedSplit, Spout, SpoutFactory, Step, TaskContext, Unparsed,
 };
-pub use failure::{Blame, RunError};
+pub use failure::{Blame, RunError, root_cause};
+pub use lease::Lease;
 pub use mailbox::Waker;
-pub use opening::Options;
-pub use stats::{Commits, Counts, Stats};
-pub use topology::{Outcome, Stopper, Topology};
+pub use mesh::{Channel, Peer, frame};
+pub use placement::{LEAD, Placement, Seat};
+pub use stats::{Commits, Counts, Stats, Totals};
+pub use topology::{Controls, Options, Outcome, Topology};

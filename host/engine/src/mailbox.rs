@@ -5,13 +5,16 @@ use std::future::poll_fn;
 use std::task::Poll;
 use std::time::Instant;
 
+use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 use crate::batch::Batch;
 use crate::component::SavedSplit;
+use crate::mesh::Remote;
+use crate::placement::ExecutorId;
 
 /// Why a barrier is sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub(crate) enum Occasion {
     /// An epoch is over, and another follows.
     Epoch,
@@ -21,7 +24,7 @@ pub(crate) enum Occasion {
     Stop,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub(crate) struct Barrier {
     pub epoch: u64,
     pub occasion: Occasion,
@@ -39,10 +42,12 @@ pub(crate) enum Message {
     Credit { link: usize, bytes: i64 },
     /// A split for the spout task in this slot.
     Assign { slot: usize, split: SavedSplit },
-    /// To a bolt that stages: a barrier has started, so all that is ahead of it must be let in.
-    BarrierStarted,
-    /// The latest barrier's checkpoint is committed.
-    Committed,
+    /// To a spout: emit nothing for now, or go on.
+    Pause(bool),
+    /// To a bolt that stages: this epoch's barrier has started, so all that is ahead of it must be let in.
+    BarrierStarted(u64),
+    /// This epoch is committed. Both this and the last may come after a later barrier, which takes another way.
+    Committed(u64),
     /// The last commit is made, and the executor is to end.
     Finish,
     /// A waiting spout has something to read.
@@ -50,12 +55,19 @@ pub(crate) enum Message {
 }
 
 #[derive(Clone)]
-pub(crate) struct Address(mpsc::UnboundedSender<Message>);
+pub(crate) enum Address {
+    /// In this worker, where a batch is passed as it is.
+    Local(mpsc::UnboundedSender<Message>),
+    Remote(Remote, ExecutorId),
+}
 
 impl Address {
     /// An executor that is gone has finished or failed, and the topology learns that from itself.
     pub fn send(&self, message: Message) {
-        let _ = self.0.send(message);
+        match self {
+            Self::Local(mailbox) => _ = mailbox.send(message),
+            Self::Remote(worker, executor) => worker.send(*executor, message),
+        }
     }
 }
 
@@ -68,7 +80,7 @@ pub(crate) struct Mailbox {
 impl Mailbox {
     pub fn new() -> Self {
         let (sender, receiver) = mpsc::unbounded_channel();
-        Self { receiver, address: Address(sender) }
+        Self { receiver, address: Address::Local(sender) }
     }
 
     pub fn try_take(&mut self) -> Option<Message> {

@@ -2,8 +2,6 @@
 
 use std::collections::VecDeque;
 
-use gale_spec::Grouping;
-
 use crate::batch::{Batch, Column};
 use crate::component::Emitted;
 use crate::grouping::Router;
@@ -56,24 +54,18 @@ pub(crate) struct Outbox {
 }
 
 impl Outbox {
-    /// The index that the next link will have.
     pub fn link_count(&self) -> usize {
         self.links.len()
     }
 
-    /// Adds a reader of `stream`. `senders` are this executor's tasks, and `receivers` has the
-    /// address and inlet of each of the reader's executors.
-    pub fn add_route(
-        &mut self,
-        stream: usize,
-        grouping: &Grouping,
-        senders: impl Iterator<Item = usize>,
-        tasks: usize,
-        receivers: Vec<(Address, usize)>,
-    ) {
+    /// Adds a reader of `stream`, whose executors each know this one by `inlet`.
+    pub fn add_route(&mut self, stream: usize, routers: Vec<Router>, receivers: &[Address], inlet: usize) {
         let first = self.links.len();
-        self.links.extend(receivers.into_iter().map(|(address, inlet)| Link { address, inlet, credit: FIRST_CREDIT }));
-        let routers = senders.map(|sender| Router::new(grouping, sender, tasks)).collect();
+        self.links.extend(receivers.iter().map(|address| Link {
+            address: address.clone(),
+            inlet,
+            credit: FIRST_CREDIT,
+        }));
         self.routes.push(Route { stream, links: first..self.links.len(), routers });
     }
 

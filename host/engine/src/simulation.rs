@@ -82,7 +82,11 @@ impl<'a> Run<'a> {
             let inputs = plan.components[id].inputs.len();
             Node { count: *count, is_reading: false, inbox: Inbox::new(1, inputs, 0..inputs, window), credit }
         };
-        let coordinator = Coordinator::new(plan, &Start { epoch: commit.epoch, ..Start::default() }, now);
+        let coordinator = Coordinator::new(
+            plan,
+            &Start { epoch: commit.epoch, workers: commit.counts.len(), ..Start::default() },
+            now,
+        );
         let nodes = commit.counts.iter().enumerate().map(node).collect();
         let mut run = Self {
             plan,
@@ -94,7 +98,7 @@ impl<'a> Run<'a> {
             outcome: None,
         };
         (0..2).for_each(|spout| {
-            run.report(spout, Report::Listed { spout: ComponentId(spout), splits: vec![String::new()] })
+            run.report(spout, Report::Listed { spout: ComponentId(spout), task: 0, splits: vec![String::new()] })
         });
         run
     }
@@ -111,6 +115,7 @@ impl<'a> Run<'a> {
         for action in self.coordinator.advance(report, now) {
             match action {
                 Action::Assign { spout, .. } => self.send(self.nodes.len(), spout.0, Message::Assign),
+                Action::Pause(_) => unreachable!("nothing asks for a pause"),
                 Action::Start(barrier) => {
                     (0..2).for_each(|spout| self.send(self.nodes.len(), spout, Message::Barrier(0, barrier)))
                 }

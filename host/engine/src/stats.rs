@@ -2,20 +2,51 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use gale_spec::ComponentId;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
 
-/// One component's totals, over all its tasks.
-#[derive(Clone, Debug, Default)]
-pub struct Counts {
+use crate::checkpoint::Origin;
+
+/// How many tuples a component has handled. They are committed with its state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+pub struct Totals {
     /// Tuples handled, failed ones included.
     pub received: u64,
     /// Tuples put on its own streams, whether or not they are read.
     pub emitted: u64,
     /// Tuples that failed, and input that did not parse.
     pub failed: u64,
+}
+
+impl Totals {
+    pub(crate) fn plus(self, more: Self) -> Self {
+        Self {
+            received: self.received + more.received,
+            emitted: self.emitted + more.emitted,
+            failed: self.failed + more.failed,
+        }
+    }
+
+    /// Those that came after `then`.
+    pub fn since(self, then: Self) -> Self {
+        Self {
+            received: self.received.saturating_sub(then.received),
+            emitted: self.emitted.saturating_sub(then.emitted),
+            failed: self.failed.saturating_sub(then.failed),
+        }
+    }
+}
+
+/// What some of a component's tasks have done.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+pub struct Counts {
+    /// The tuples.
+    #[serde(flatten)]
+    pub tuples: Totals,
     /// Keys that have state.
     pub keys: u64,
     /// Time spent in calls and in routing their output.
@@ -24,6 +55,18 @@ pub struct Counts {
     pub unavailable: Option<String>,
 }
 
+impl Counts {
+    fn plus(self, more: Self) -> Self {
+        Self {
+            tuples: self.tuples.plus(more.tuples),
+            keys: self.keys + more.keys,
+            busy: self.busy + more.busy,
+            unavailable: self.unavailable.or(more.unavailable),
+        }
+    }
+}
+
+/// One executor's.
 #[derive(Default)]
 pub(crate) struct Counters {
     pub received: AtomicU64,
@@ -34,29 +77,40 @@ pub(crate) struct Counters {
     unavailable: Mutex<BTreeMap<usize, String>>,
 }
 
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 impl Counters {
     pub fn add_busy(&self, time: Duration) {
         self.busy_nanos.fetch_add(time.as_nanos() as u64, Relaxed);
     }
 
     pub fn set_unavailable(&self, task: usize, cause: Option<String>) {
-        let mut causes = self.unavailable.lock().unwrap_or_else(PoisonError::into_inner);
         match cause {
-            Some(cause) => causes.insert(task, cause),
-            None => causes.remove(&task),
+            Some(cause) => locked(&self.unavailable).insert(task, cause),
+            None => locked(&self.unavailable).remove(&task),
         };
+    }
+
+    pub fn totals(&self) -> Totals {
+        let [received, emitted, failed] =
+            [&self.received, &self.emitted, &self.failed].map(|count| count.load(Relaxed));
+        Totals { received, emitted, failed }
+    }
+
+    fn counts(&self) -> Counts {
+        Counts {
+            tuples: self.totals(),
+            keys: self.keys.load(Relaxed).unsigned_abs(),
+            busy: Duration::from_nanos(self.busy_nanos.load(Relaxed)),
+            unavailable: locked(&self.unavailable).values().next().cloned(),
+        }
     }
 }
 
-/// A live view of a topology's totals.
-#[derive(Clone)]
-pub struct Stats {
-    pub(crate) components: Vec<Arc<Counters>>,
-    pub(crate) commits: Arc<Mutex<Commits>>,
-}
-
 /// What has been committed.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Commits {
     /// The last epoch that was committed, by this run or by the one that it goes on from.
     pub epoch: u64,
@@ -68,22 +122,81 @@ pub struct Commits {
     pub longest_pause: Duration,
 }
 
+#[derive(Default)]
+struct Whole {
+    /// For each component, what the runs before this one committed.
+    earlier: Vec<Totals>,
+    /// What each other worker has last told of each component.
+    remote: BTreeMap<usize, Vec<Counts>>,
+    is_quiet: bool,
+}
+
+/// A live view of a topology's totals.
+#[derive(Clone)]
+pub struct Stats {
+    /// For each component, those of its executors on this worker.
+    local: Arc<[Vec<Arc<Counters>>]>,
+    whole: Arc<Mutex<Whole>>,
+    commits: watch::Sender<Commits>,
+}
+
 impl Stats {
-    /// What has been committed so far.
-    pub fn commits(&self) -> Commits {
-        *self.commits.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(crate) fn new(local: Arc<[Vec<Arc<Counters>>]>) -> Self {
+        Self { local, whole: Arc::default(), commits: watch::Sender::default() }
     }
 
-    /// A component's totals as they are now.
+    /// What has been committed so far.
+    pub fn commits(&self) -> Commits {
+        *self.commits.borrow()
+    }
+
+    /// Waits until this run has committed.
+    pub async fn first_commit(&self) {
+        let _ = self.commits.subscribe().wait_for(|commits| commits.count > 0).await;
+    }
+
+    /// What a component has done, with the tuples that earlier runs committed.
     pub fn counts(&self, component: ComponentId) -> Counts {
-        let counters = &self.components[component.0];
-        Counts {
-            received: counters.received.load(Relaxed),
-            emitted: counters.emitted.load(Relaxed),
-            failed: counters.failed.load(Relaxed),
-            keys: counters.keys.load(Relaxed).unsigned_abs(),
-            busy: Duration::from_nanos(counters.busy_nanos.load(Relaxed)),
-            unavailable: counters.unavailable.lock().unwrap_or_else(PoisonError::into_inner).values().next().cloned(),
-        }
+        let whole = locked(&self.whole);
+        let earlier = Counts { tuples: whole.earlier[component.0], ..Counts::default() };
+        let remote = whole.remote.values().filter_map(|counts| counts.get(component.0).cloned());
+        remote.fold(earlier.plus(self.counts_here(component.0)), Counts::plus)
+    }
+
+    /// Whether the spouts are paused, and all that they emitted is committed and published.
+    pub fn is_quiet(&self) -> bool {
+        locked(&self.whole).is_quiet
+    }
+
+    fn counts_here(&self, component: usize) -> Counts {
+        self.local[component].iter().map(|counters| counters.counts()).fold(Counts::default(), Counts::plus)
+    }
+
+    pub(crate) fn local_counts(&self) -> Vec<Counts> {
+        (0..self.local.len()).map(|component| self.counts_here(component)).collect()
+    }
+
+    pub(crate) fn go_on_from(&self, origin: &Origin) {
+        self.commits.send_modify(|commits| commits.epoch = origin.epoch());
+        locked(&self.whole).earlier = origin.saved.iter().map(|saved| saved.totals).collect();
+    }
+
+    pub(crate) fn set_remote_counts(&self, worker: usize, counts: Vec<Counts>) {
+        locked(&self.whole).remote.insert(worker, counts);
+    }
+
+    pub(crate) fn set_quiet(&self, is_quiet: bool) {
+        locked(&self.whole).is_quiet = is_quiet;
+    }
+
+    pub(crate) fn note_commit(&self, epoch: u64, bytes: usize, pause: Duration) {
+        self.commits.send_modify(|commits| {
+            *commits = Commits {
+                epoch,
+                count: commits.count + 1,
+                bytes: commits.bytes + bytes,
+                longest_pause: commits.longest_pause.max(pause),
+            };
+        });
     }
 }

@@ -1,21 +1,64 @@
-//! An open topology, and the loop that carries out its coordinator's decisions.
+//! A topology as one of its workers runs it. With no peers, that worker has all of it.
 
-use std::collections::HashMap;
-use std::pin::Pin;
-use std::sync::{Arc, PoisonError};
-use std::time::Instant;
+use std::sync::Arc;
 
-use gale_spec::{Component, ComponentId, Plan, Role};
+use gale_spec::Plan;
 use tokio::sync::mpsc;
-use tokio::task::JoinSet;
 
-use crate::checkpoint::{Committer, Snapshot};
-use crate::component::SavedSplit;
-use crate::coordinator::{Action, Coordinator, Report, Start};
-use crate::executor::Reporter;
+use crate::checkpoint::{DroppedState, Origin, Store};
+use crate::component::{Code, Console};
+use crate::coordinator::Report;
+use crate::executor::{Event, Reporter, Running};
 use crate::failure::{Halt, RunError};
-use crate::mailbox::{Address, Barrier, Message, Occasion};
-use crate::stats::{Commits, Stats};
+use crate::lead::{Lead, Notices};
+use crate::lease::Lease;
+use crate::linking::{self, Linked};
+use crate::mailbox::{Barrier, Occasion};
+use crate::mesh::{Inboxes, Mesh, Peer};
+use crate::opening::Opening;
+use crate::part::Part;
+use crate::placement::{LEAD, Placement};
+use crate::protocol::{Notice, Order};
+use crate::stats::Stats;
+
+/// How a topology is run.
+pub struct Options {
+    /// Where the log and printed results go.
+    pub console: Arc<dyn Console>,
+    /// Where its checkpoints are.
+    pub store: Arc<Store>,
+    /// Which version of the topology this is. Once it has committed, `dropped` has done its work.
+    pub version: u64,
+    /// A commit of a version below this one is left behind, and the run starts anew.
+    pub anew_from: u64,
+    /// No run of this version has gone before, whatever the store says. One that finished is left behind.
+    pub is_first: bool,
+    /// Saved state that may be lost.
+    pub dropped: Vec<DroppedState>,
+    /// The spouts emit nothing until they are told to.
+    pub is_paused: bool,
+    /// The bytes that may be queued for this worker's executors, over all links.
+    pub credit: usize,
+    /// Bolts publish only while it holds.
+    pub lease: Lease,
+}
+
+impl Options {
+    /// The usual options.
+    pub fn new(console: Arc<dyn Console>, store: Arc<Store>) -> Self {
+        Self {
+            console,
+            store,
+            version: 1,
+            anew_from: 0,
+            is_first: true,
+            dropped: Vec::new(),
+            is_paused: false,
+            credit: 16 << 20,
+            lease: Lease::default(),
+        }
+    }
+}
 
 /// How a topology came to its end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,135 +71,148 @@ pub enum Outcome {
     OutputClosed,
 }
 
-/// Stops a topology from outside.
+/// Steers a topology from outside, through any of its workers.
 #[derive(Clone)]
-pub struct Stopper(pub(crate) Reporter);
+pub struct Controls(Reporter);
 
-impl Stopper {
+impl Controls {
     /// The spouts emit no more, and the topology ends once all that they emitted is committed.
     pub fn stop(&self) {
-        let _ = self.0.send((Report::Stop, None));
+        let _ = self.0.send(Event::Report(Report::Stop));
     }
-}
 
-type Running = Pin<Box<dyn Future<Output = Result<(), Halt>> + Send>>;
-
-pub(crate) struct Wiring {
-    pub executors: Vec<Running>,
-    /// Those of each component's executors.
-    pub addresses: Vec<Vec<Address>>,
-    /// The splits to go on from, until each is given to a task.
-    pub saved_splits: HashMap<(ComponentId, String), SavedSplit>,
+    /// The spouts emit nothing for now, or go on. Ticks and commits go on either way.
+    pub fn pause(&self, is_paused: bool) {
+        let _ = self.0.send(Event::Report(Report::Pause(is_paused)));
+    }
 }
 
 /// A topology whose tasks are open.
 pub struct Topology {
-    pub(crate) plan: Arc<Plan>,
-    pub(crate) stats: Stats,
-    pub(crate) stopper: Stopper,
-    pub(crate) reports: mpsc::UnboundedReceiver<(Report, Option<Snapshot>)>,
-    pub(crate) wiring: Wiring,
-    pub(crate) start: Start,
-    pub(crate) committer: Committer,
-    pub(crate) notes: Vec<String>,
+    mesh: Mesh,
+    part: Part,
+    executors: Vec<Running>,
+    lead: Option<Lead>,
+    controls: Controls,
+    notes: Vec<String>,
 }
 
 impl Topology {
+    /// Opens every task in this process, with the state of the last commit if that did not finish.
+    /// `code` has an entry for each of the plan's components.
+    pub async fn open(plan: Arc<Plan>, code: Vec<Code>, options: Options) -> Result<Self, RunError> {
+        let placement = Placement::alone(&plan);
+        Self::join(plan, code, options, &placement, Vec::new()).await
+    }
+
+    /// As [`Self::open`], for one worker's part. It returns once every worker has opened its own.
+    /// Only the lead's result says what became of the whole.
+    pub async fn join(
+        plan: Arc<Plan>,
+        code: Vec<Code>,
+        options: Options,
+        placement: &Placement,
+        peers: Vec<Peer>,
+    ) -> Result<Self, RunError> {
+        let (mut mesh, Inboxes { orders, notices }) = Mesh::new(placement, peers);
+        let (reporter, events) = mpsc::unbounded_channel();
+        let linked = linking::link(&plan, placement, &mesh.post, &reporter, &options.lease);
+        mesh.connect(linking::receivers(&linked));
+
+        let counters = |linked: &Vec<Linked>| linked.iter().map(|linked| linked.base.counters.clone()).collect();
+        let addresses = |linked: &Vec<Linked>| {
+            linked.iter().map(|Linked { base, .. }| (base.index, base.mailbox.address.clone())).collect()
+        };
+        let mut part = Part {
+            plan: plan.clone(),
+            store: options.store.clone(),
+            stats: Stats::new(linked.iter().map(counters).collect()),
+            post: mesh.post.clone(),
+            is_lead: placement.worker == LEAD,
+            orders,
+            events,
+            addresses: linked.iter().map(addresses).collect(),
+            told_counts: Vec::new(),
+        };
+        let notices = Notices { queue: notices, stats: part.stats.clone() };
+        let opening = async {
+            let origin = Origin::read(&plan, placement, &options).await?;
+            part.stats.go_on_from(&origin);
+            let mut opening = Opening::new(&plan, placement, &options, &origin);
+            part.post.notify(Notice::Opened(opening.open(linked, &code).await?));
+            let mut lead = match part.is_lead {
+                true => Some(
+                    Lead::open(plan.clone(), &code, placement, &options, &origin, part.post.clone(), notices).await?,
+                ),
+                false => None,
+            };
+            while !matches!(part.orders.recv().await, Some(Order::Start)) {}
+            let executors = opening.start().await?;
+            part.post.notify(Notice::Started);
+            if let Some(lead) = &mut lead {
+                lead.await_start().await?;
+            }
+            Ok::<_, Halt>((executors, lead, origin.notes))
+        };
+        let opened = tokio::select! {
+            biased;
+            opened = opening => opened.map_err(|halt| halt.into_error().hiding(&plan.secrets)),
+            broken = mesh.broken() => return Err(broken),
+        };
+        match opened {
+            Ok((executors, lead, notes)) => {
+                Ok(Self { mesh, part, executors, lead, controls: Controls(reporter), notes })
+            }
+            Err(error) if part.is_lead => Err(error),
+            Err(error) => {
+                mesh.post.notify(Notice::Failed(error.clone()));
+                mesh.broken().await;
+                Err(error)
+            }
+        }
+    }
+
     /// What the user should know of how it was opened.
     pub fn notes(&self) -> &[String] {
         &self.notes
     }
 
-    /// A live view of the totals.
+    /// A live view of the totals: on the lead, those of every worker.
     pub fn stats(&self) -> Stats {
-        self.stats.clone()
+        self.part.stats.clone()
     }
 
-    /// A way to stop the run.
-    pub fn stopper(&self) -> Stopper {
-        self.stopper.clone()
+    /// A way to steer the run.
+    pub fn controls(&self) -> Controls {
+        self.controls.clone()
     }
 
     /// Runs to the end. Dropping the future cancels every executor, which loses no commit.
-    pub async fn run(mut self) -> Result<Outcome, RunError> {
-        let mut executors: JoinSet<_> = self.wiring.executors.drain(..).collect();
-        let mut coordinator = Coordinator::new(&self.plan, &self.start, Instant::now());
-        let (mut snapshots, mut saved) = (Vec::new(), None);
-        loop {
-            let deadline = coordinator.deadline();
-            let report = tokio::select! {
-                biased;
-                Some(report) = async { saved.take() } => Some(report),
-                Some(ended) = executors.join_next() => return halted(ended?).map(|()| Outcome::OutputClosed),
-                Some((report, snapshot)) = self.reports.recv() => {
-                    snapshots.extend(snapshot);
-                    Some(report)
-                }
-                () = tokio::time::sleep_until(deadline.unwrap_or_else(Instant::now).into()), if deadline.is_some() => None,
-            };
-            for action in coordinator.advance(report, Instant::now()) {
-                match action {
-                    Action::Assign { spout, task, split } => self.assign(spout, task, split),
-                    Action::Start(barrier) => {
-                        self.tell(|component| component.is_committed, || Message::BarrierStarted);
-                        self.tell(|component| component.role == Role::Spout, || Message::Barrier { inlet: 0, barrier });
-                    }
-                    Action::Save(barrier) => saved = Some(self.save(barrier, std::mem::take(&mut snapshots)).await?),
-                    Action::Announce(barrier) => {
-                        self.tell(
-                            |component| component.is_committed || component.role == Role::Spout,
-                            || Message::Committed,
-                        );
-                        if barrier.is_last {
-                            return self.finish(executors, barrier).await;
-                        }
-                    }
-                }
+    pub async fn run(self) -> Result<Outcome, RunError> {
+        let Self { mut mesh, part, executors, lead, .. } = self;
+        let mut last = None;
+        let working = async {
+            last = part.run(executors).await;
+            // Only the lead ends a run, so that it hears of a failure before it finds a link broken.
+            std::future::pending().await
+        };
+        let leading = async {
+            match lead {
+                Some(lead) => lead.run().await,
+                None => std::future::pending().await,
             }
+        };
+        let ended: Result<Barrier, Halt> = tokio::select! {
+            biased;
+            never = working => never,
+            ended = leading => ended,
+            broken = mesh.broken() => Err(broken.into()),
+        };
+        match last.map_or(ended, Ok) {
+            Ok(Barrier { occasion: Occasion::End, .. }) => Ok(Outcome::Finished),
+            Ok(_) => Ok(Outcome::Stopped),
+            Err(Halt::OutputClosed) => Ok(Outcome::OutputClosed),
+            Err(Halt::Failed(error)) => Err(error),
         }
-    }
-
-    fn tell(&self, is_wanted: impl Fn(&Component) -> bool, message: impl Fn() -> Message) {
-        let components =
-            self.plan.components.iter().zip(&self.wiring.addresses).filter(|(component, _)| is_wanted(component));
-        components.flat_map(|(_, addresses)| addresses).for_each(|address| address.send(message()));
-    }
-
-    fn assign(&mut self, spout: ComponentId, task: usize, name: String) {
-        let saved = self.wiring.saved_splits.remove(&(spout, name.clone()));
-        let (split, executors) =
-            (saved.unwrap_or(SavedSplit { name, position: None, has_ended: false }), &self.wiring.addresses[spout.0]);
-        executors[task % executors.len()].send(Message::Assign { slot: task / executors.len(), split });
-    }
-
-    /// Tuples flow on meanwhile. Only reports wait.
-    async fn save(&mut self, barrier: Barrier, snapshots: Vec<Snapshot>) -> Result<Report, RunError> {
-        let pause = snapshots.iter().map(|snapshot| snapshot.pause).max().unwrap_or_default();
-        let bytes = self.committer.commit(barrier, snapshots).await?;
-        if bytes > 0 {
-            let mut commits = self.stats.commits.lock().unwrap_or_else(PoisonError::into_inner);
-            *commits = Commits {
-                epoch: barrier.epoch,
-                count: commits.count + 1,
-                bytes: commits.bytes + bytes,
-                longest_pause: commits.longest_pause.max(pause),
-            };
-        }
-        Ok(Report::Saved)
-    }
-
-    async fn finish(self, mut executors: JoinSet<Result<(), Halt>>, barrier: Barrier) -> Result<Outcome, RunError> {
-        self.tell(|_| true, || Message::Finish);
-        while let Some(ended) = executors.join_next().await {
-            halted(ended?)?;
-        }
-        Ok(if barrier.occasion == Occasion::End { Outcome::Finished } else { Outcome::Stopped })
-    }
-}
-
-fn halted(result: Result<(), Halt>) -> Result<(), RunError> {
-    match result {
-        Err(Halt::Failed(message)) => Err(RunError::failure(message)),
-        Err(Halt::OutputClosed) | Ok(()) => Ok(()),
     }
 }

@@ -1,7 +1,8 @@
-//! Any graph of bolts ends, with every tuple delivered, however little credit there is.
+//! Any graph of bolts ends, with every tuple delivered, however little credit there is and
+//! however it is spread over workers.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -90,10 +91,95 @@ impl Console for Relay {
     }
 }
 
+#[derive(Default)]
+struct SharedPointer(Mutex<Pointer>);
+
+#[async_trait]
+impl Register for SharedPointer {
+    async fn read(&self) -> Result<Pointer, RunError> {
+        Ok(Pointer::default())
+    }
+
+    async fn write(&self, pointer: &Pointer) -> Result<(), RunError> {
+        assert!(pointer.epoch >= std::mem::replace(&mut *self.0.lock().unwrap(), pointer.clone()).epoch);
+        Ok(())
+    }
+}
+
+/// The two ends of a channel. One with little room is slow, so that the other channel overtakes it.
+fn channel(room: usize) -> [Channel; 2] {
+    <[_; 2]>::from(tokio::io::duplex(room))
+        .map(tokio::io::split)
+        .map(|(reader, writer)| Channel { reader: Box::new(reader), writer: Box::new(writer) })
+}
+
+/// Starts each worker, with executors dealt out at random. `meddle` may take the place of a channel's end.
+fn start(
+    spec: &str,
+    credit: usize,
+    workers: usize,
+    meddle: impl Fn(&mut Peer),
+) -> Vec<tokio::task::JoinHandle<Result<(Outcome, Stats), RunError>>> {
+    let check = || Spec::parse(Path::new("graph.yaml"), spec, &[]).unwrap().check(&mut Relay::default()).unwrap();
+    let (mut random, mut placement) = (fastrand::Rng::with_seed(spec.len() as u64), Placement::alone(&check().0));
+    placement.seats.iter_mut().flatten().for_each(|seat| seat.worker = random.usize(..workers));
+    let mut peers: Vec<Vec<Peer>> = (0..workers).map(|_| Vec::new()).collect();
+    for (first, second) in (0..workers).flat_map(|second| (0..second).map(move |first| (first, second))) {
+        let [control, tuples] = [(); 2].map(|()| channel(if random.bool() { 7 } else { 1 << 16 }));
+        for (((own, worker), control), tuples) in
+            [(first, second), (second, first)].into_iter().zip(control).zip(tuples)
+        {
+            peers[own].push(Peer {
+                worker,
+                name: format!("worker {worker}"),
+                control,
+                tuples,
+                runtime: tokio::runtime::Handle::current(),
+            });
+        }
+    }
+    peers[LEAD].iter_mut().for_each(meddle);
+    let (objects, register) = (Arc::new(object_store::memory::InMemory::new()), Arc::new(SharedPointer::default()));
+    let store =
+        Arc::new(Store::from(Shared { objects, place: "memory".into(), is_folder: false, register, generation: 1 }));
+    let start = |(worker, peers)| {
+        let ((plan, code), placement) = (check(), Placement { worker, workers, ..placement.clone() });
+        let options = Options { credit, ..Options::new(Arc::new(Relay::default()), store.clone()) };
+        tokio::spawn(async move {
+            let topology = Topology::join(Arc::new(plan), code, options, &placement, peers).await?;
+            let stats = topology.stats();
+            topology.run().await.map(|outcome| (outcome, stats))
+        })
+    };
+    peers.into_iter().enumerate().map(start).collect()
+}
+
+#[tokio::test]
+async fn an_unsound_frame_breaks_its_link_and_nothing_else() {
+    let spec = "name: graph\nspouts: {c0: {use: relay}}\nbolts: {c1: {use: relay, parallelism: 9, inputs: {c0: all}}}";
+    let frame = |numbers: &[u32]| {
+        [&[4 * numbers.len() as u32], numbers].concat().iter().flat_map(|number| number.to_le_bytes()).collect()
+    };
+    let unsound: [(Vec<u8>, &str); 5] = [
+        (u32::MAX.to_le_bytes().into(), "past the limit of 1024 MiB"),
+        (frame(&[7, 0, 0, 0]), "malformed"),
+        (frame(&[1, 0, 5, 0]), "malformed"),
+        (frame(&[1, 0, 0, 0, u32::MAX, 0]), "malformed"),
+        (frame(&[1, 0, 0, u32::MAX, 1]), "malformed"),
+    ];
+    for (bytes, cause) in unsound {
+        let workers = start(spec, 1000, 2, |peer| peer.tuples.reader = Box::new(std::io::Cursor::new(bytes.clone())));
+        for (worker, running) in workers.into_iter().enumerate() {
+            let RunError { blame, message } = running.await.unwrap().err().unwrap();
+            assert!(blame == Blame::Outside && (worker != LEAD || message.contains(cause)), "{message}");
+        }
+    }
+}
+
 /// A bolt's executors, its tasks beyond those, and the grouping of each earlier component that it reads.
 type Shape = (usize, usize, Vec<Option<&'static str>>);
 
-fn assert_delivers_everything(bolts: &[Shape], credit: usize, threads: usize) {
+fn assert_delivers_everything(bolts: &[Shape], credit: usize, threads: usize, workers: usize) {
     // Barriers come as fast as they can, since aligning them is what could deadlock.
     let mut spec = "name: graph\nepoch: 1us\nspouts: {c0: {use: relay}, c1: {use: relay}}\nbolts:\n".to_owned();
     let mut expected = vec![TUPLES, TUPLES];
@@ -116,20 +202,16 @@ fn assert_delivers_everything(bolts: &[Shape], credit: usize, threads: usize) {
             "  c{name}: {{use: relay, deliver: {deliver}, parallelism: {executors}, tasks: {tasks}, inputs: {{{inputs}}}}}\n"
         );
     }
-    let (plan, code) = Spec::parse(Path::new("graph.yaml"), &spec, &[]).unwrap().check(&mut Relay::default()).unwrap();
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_time().build().unwrap();
     let emitted: Vec<u64> = runtime.block_on(async {
-        let topology = Topology::open(
-            Arc::new(plan),
-            code,
-            Options { credit, ..Options::new(Arc::new(Relay::default()), Store::in_memory()) },
-        )
-        .await
-        .unwrap();
-        let stats = topology.stats();
-        let outcome = tokio::time::timeout(Duration::from_secs(60), topology.run()).await;
-        assert_eq!(outcome.unwrap_or_else(|_| panic!("deadlock in:\n{spec}")).unwrap(), Outcome::Finished);
-        (0..expected.len()).map(|id| stats.counts(ComponentId(id)).emitted).collect()
+        let mut all = Vec::new();
+        for worker in start(&spec, credit, workers, |_| {}) {
+            let ended = tokio::time::timeout(Duration::from_secs(60), worker).await;
+            let (outcome, stats) = ended.unwrap_or_else(|_| panic!("deadlock in:\n{spec}")).unwrap().unwrap();
+            assert_eq!(outcome, Outcome::Finished);
+            all.push(stats);
+        }
+        (0..expected.len()).map(|id| all[LEAD].counts(ComponentId(id)).tuples.emitted).collect()
     });
     assert_eq!(emitted, expected, "{spec}");
 }
@@ -138,19 +220,21 @@ fn assert_delivers_everything(bolts: &[Shape], credit: usize, threads: usize) {
 fn a_diamond_ends_with_one_byte_of_credit_and_many_tasks_on_one_executor() {
     let (by_key, shuffle) = (Some("{fields: [n]}"), Some("shuffle"));
     let diamond = [(1, 99, vec![by_key]), (2, 0, vec![shuffle]), (1, 49, vec![None, None, shuffle, by_key])];
-    assert_delivers_everything(&diamond, 1, 1);
-    assert_delivers_everything(&diamond, 1, 4);
+    assert_delivers_everything(&diamond, 1, 1, 1);
+    assert_delivers_everything(&diamond, 1, 4, 1);
+    assert_delivers_everything(&diamond, 1, 2, 3);
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(60) })]
+    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(100) })]
 
     #[test]
     fn any_graph_ends_with_every_tuple_delivered(
         bolts in prop::collection::vec((1..4_usize, 0..3_usize, prop::collection::vec(prop::option::of(prop::sample::select(&["shuffle", "{fields: [n]}", "{partial-key: [n]}", "global", "all"][..])), 6)), 1..5),
         credit in prop::sample::select(&[1, 5000, 1 << 24][..]),
         threads in 1..4_usize,
+        workers in 1..4_usize,
     ) {
-        assert_delivers_everything(&bolts, credit, threads);
+        assert_delivers_everything(&bolts, credit, threads, workers);
     }
 }

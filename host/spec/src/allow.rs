@@ -1,12 +1,11 @@
 //! `allow`: what a WASM component may reach outside its sandbox.
 
-use std::path::Path;
-
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::node::{Node, SpecPath};
 use crate::problem::{Problems, Span};
+use crate::source::Bases;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -31,7 +30,7 @@ pub struct Allow {
 }
 
 impl Allow {
-    pub(crate) fn read(node: &Node, spec_dir: &Path, problems: &mut Problems) -> Self {
+    pub(crate) fn read(node: &Node, bases: &Bases, problems: &mut Problems) -> Self {
         node.decode::<AllowKeys>(problems);
         let mut names = |key: &str| node.get(key).map_or(Vec::new(), |list| list.names(problems));
         let (hosts, env) = (names("http"), names("env"));
@@ -40,7 +39,7 @@ impl Allow {
             node.get(key)
                 .into_iter()
                 .flat_map(Node::items)
-                .filter_map(|item| Some((item.path(spec_dir)?, item.span)))
+                .filter_map(|item| Some((item.path(bases)?, item.span)))
                 .collect()
         };
         let (read, write) = (folders("read"), folders("write"));

@@ -1,12 +1,11 @@
 //! How the checker learns what a spec's components are.
 
-use std::path::Path;
-
 use crate::allow::Allow;
 use crate::description::{Description, Field, Role};
 use crate::document::Limits;
 use crate::node::{Node, SpecPath};
 use crate::problem::{Problems, Span};
+use crate::source::Bases;
 
 /// Finds the code that a component's `use` names.
 pub trait Catalog {
@@ -43,15 +42,17 @@ pub struct Request<'a> {
     pub limits: Limits,
     /// What it may reach.
     pub allow: &'a Allow,
+    /// Whether it runs on this host. If not, nothing here is to be looked at for it.
+    pub is_local: bool,
     /// What a bolt reads, or `None` if a fault upstream leaves that unknown.
     pub inputs: Option<&'a [Incoming<'a>]>,
-    pub(crate) spec_dir: &'a Path,
+    pub(crate) bases: &'a Bases,
 }
 
 impl Request<'_> {
     /// The setting `key` as a path: relative to the spec, unless it came from outside.
     pub fn path(&self, key: &str) -> Option<SpecPath> {
-        self.with.get(key)?.path(self.spec_dir)
+        self.with.get(key)?.path(self.bases)
     }
 }
 

@@ -27,7 +27,7 @@ impl Spec {
         let (mut components, mut code) = (Vec::<Component>::new(), Vec::new());
         for index in graph.order() {
             let declared = &self.components[index];
-            let Some((uses, keys)) = &declared.known else { continue };
+            let (Some((_, keys)), Some(request)) = (&declared.known, self.request(declared)) else { continue };
             let sources: Vec<Source<'_>> = (links[index].iter())
                 .filter_map(|(input, from)| {
                     let id = ids[(*from)?]?;
@@ -36,18 +36,14 @@ impl Spec {
                 .collect();
             let is_whole = sources.len() == links[index].len() && (declared.role == Role::Spout || !sources.is_empty());
             let incoming: Vec<_> = sources.iter().map(Source::incoming).collect();
-            let request = Request {
-                name: &declared.name,
-                role: declared.role,
-                uses,
-                uses_span: declared.node.span_of("use"),
-                with: &declared.with,
-                limits: keys.limits,
-                allow: &declared.allow,
-                inputs: is_whole.then_some(&incoming),
-                spec_dir: &self.dir,
+            let request = Request { inputs: is_whole.then_some(&incoming), ..request };
+            let Some((description, found)) = catalog.resolve(&request, &mut problems) else {
+                if problems.is_empty() {
+                    let cause = "its fields depend on `${env:...}`, which is known only where it runs; use a param";
+                    problems.add(declared.with.span, cause);
+                }
+                continue;
             };
-            let Some((description, found)) = catalog.resolve(&request, &mut problems) else { continue };
             let Some(mut component) = wiring::wire(declared, keys, description, &sources, is_whole, &mut problems)
             else {
                 continue;
@@ -63,7 +59,8 @@ impl Spec {
         if !problems.is_empty() {
             return Err(self.error(problems));
         }
-        Ok((Plan { name: self.name.clone(), epoch: self.epoch, components, secrets: self.secrets.clone() }, code))
+        let (name, secrets) = (self.name.clone(), self.secrets.clone());
+        Ok((Plan { name, workers: self.workers, epoch: self.epoch, components, secrets }, code))
     }
 }
 

@@ -83,6 +83,7 @@ impl<'a> Decoder<'a> {
     fn expected(self, what: impl fmt::Display) -> Error {
         match self.node.content {
             Content::Broken => Error::default(),
+            _ if self.node.is_deferred() => Error::default(),
             _ => de::Error::custom(format!("expected {what}, found {}", self.node.found())),
         }
     }
@@ -164,11 +165,11 @@ impl<'a> de::Deserializer<'a> for Decoder<'a> {
             Some(scalar) if choices.contains(&scalar.text.as_str()) => {
                 visitor.visit_enum(scalar.text.as_str().into_deserializer())
             }
-            Some(scalar) => {
+            Some(scalar) if !scalar.is_deferred => {
                 let hint = suggest(scalar.shown(), choices.iter().copied());
                 Err(de::Error::custom(format!("unknown value {}; {hint}", self.node.found())))
             }
-            None => Err(self.expected(format!("one of `{}`", choices.join("`, `")))),
+            _ => Err(self.expected(format!("one of `{}`", choices.join("`, `")))),
         }
     }
 

@@ -75,7 +75,7 @@ impl Field {
 }
 
 /// Which of the two kinds of component.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     /// Brings tuples in.
@@ -166,6 +166,9 @@ pub struct Description {
     /// It sorts out its tasks' state itself when their number changes. For built-ins.
     #[serde(skip)]
     pub rescales_task_state: bool,
+    /// Its tasks share memory, so on a cluster they stay in one worker. For built-ins.
+    #[serde(skip)]
+    pub shares_memory: bool,
 }
 
 impl Description {
@@ -187,6 +190,11 @@ impl Description {
     /// Whether the task state is the same in every task, because only `all` ports write it.
     pub fn has_broadcast_state(&self) -> bool {
         self.ports.iter().any(|port| port.broadcast)
+    }
+
+    /// Whether the number of tasks can change with no loss of task state.
+    pub fn can_rescale(&self) -> bool {
+        self.task_state.is_empty() || self.has_broadcast_state() || self.rescales_task_state
     }
 
     fn validate(&self, role: Role) -> Result<(), String> {

@@ -1,27 +1,27 @@
 //! The spec's keys, read and checked as far as that needs no component.
 
-use std::fs::File;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::allow::Allow;
-use crate::catalog::Uses;
+use crate::catalog::{Request, Uses};
 use crate::description::Role;
+use crate::hosts::Hosts;
 use crate::inputs::{self, DeclaredInput};
+use crate::names::check_name;
 use crate::node::{Content, Node};
 use crate::plan::KEY_GROUPS;
 use crate::problem::{Problems, Span, SpecError};
 use crate::secrets::Secrets;
+use crate::source::{Bases, Source};
 use crate::units::{Period, Size};
 use crate::{params, yaml};
 
-const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_COMPONENTS: usize = 1000;
-const MAX_NAME_LENGTH: usize = 64;
+const MAX_WORKERS: u32 = 1000;
 const SLOWEST_RATE: f64 = 1e-6;
 
 /// A key whose value is read from its node, where each part's place is known.
@@ -49,6 +49,7 @@ pub(crate) struct ComponentKeys {
     #[serde(default)]
     pub limits: Limits,
     allow: ReadApart,
+    hosts: ReadApart,
     pub rate: Option<f64>,
     after: ReadApart,
     inputs: ReadApart,
@@ -112,6 +113,8 @@ pub(crate) struct Declared {
     pub known: Option<(Uses, ComponentKeys)>,
     pub with: Node,
     pub allow: Allow,
+    pub hosts: Hosts,
+    pub is_local: bool,
     pub executors: usize,
     pub tasks: usize,
     pub inputs: Vec<DeclaredInput>,
@@ -121,8 +124,9 @@ pub(crate) struct Declared {
 pub struct Spec {
     file: String,
     text: String,
-    pub(crate) dir: PathBuf,
+    bases: Bases,
     pub(crate) name: String,
+    pub(crate) workers: usize,
     pub(crate) epoch: Duration,
     pub(crate) components: Vec<Declared>,
     /// Held until the check, which adds its own.
@@ -133,50 +137,75 @@ pub struct Spec {
 impl Spec {
     /// Reads the file at `path`, with values for its params from `set`.
     pub fn load(path: &Path, set: &[(String, String)]) -> Result<Self, SpecError> {
-        let mut text = String::new();
-        let cause = match File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text)) {
-            Ok(length) if length as u64 <= MAX_FILE_BYTES => return Self::parse(path, &text, set),
-            Ok(_) => format!("the spec is past the limit of {} MiB", MAX_FILE_BYTES >> 20),
-            Err(error) => format!("cannot read the spec: {error}"),
-        };
-        let mut problems = Problems::default();
-        problems.push(None, cause);
-        Err(problems.into_error(&path.display().to_string(), ""))
+        Self::of(&Source::read(path, set)?, &|_| true)
     }
 
     /// As [`Self::load`], for text that is at hand.
     pub fn parse(path: &Path, text: &str, set: &[(String, String)]) -> Result<Self, SpecError> {
-        let (file, text) = (path.display().to_string(), text.trim_start_matches('\u{feff}'));
+        let source = Source { path: path.to_owned(), text: text.to_owned(), set: set.to_vec(), ..Source::default() };
+        Self::of(&source, &|_| true)
+    }
+
+    /// `is_local` says which components run on this host. The variables and files of any other
+    /// are left for its own host to look at.
+    pub fn of(source: &Source, is_local: &dyn Fn(&str) -> bool) -> Result<Self, SpecError> {
+        let (file, text) = (source.path.display().to_string(), source.text.trim_start_matches('\u{feff}'));
         let mut problems = Problems::default();
         let Some(mut root) = yaml::parse(text, &mut problems) else { return Err(problems.into_error(&file, text)) };
-        let secrets = params::fill(&mut root, set, &mut problems);
+        let secrets = params::fill(&mut root, &source.set, is_local, &mut problems);
         let keys: TopologyKeys = root.decode(&mut problems).unwrap_or_default();
         match &keys.name {
-            Some(name) => check_name(name, root.span_of("name"), &mut problems),
+            Some(name) => _ = problems.accept(root.span_of("name"), check_name(name)),
             None if root.get("spouts").is_some() && !root.may_have("name") => {
                 problems.add(root.span, "the topology needs a `name`")
             }
             None => {}
         }
-        if keys.workers == Some(0) {
-            problems.add(root.span_of("workers"), "`workers` must be 1 or more");
+        let workers = keys.workers.unwrap_or(1);
+        if !(1..=MAX_WORKERS).contains(&workers) {
+            problems.add(root.span_of("workers"), format!("`workers` must be from 1 to {MAX_WORKERS}"));
         }
-        let dir = path.parent().unwrap_or(Path::new("")).to_owned();
-        let components = read_components(&root, &dir, &mut problems);
+        let (bases, workers) = (source.bases(), workers as usize);
+        let mut components = read_components(&root, &bases, &mut problems);
+        components.iter_mut().for_each(|component| component.is_local = is_local(&component.name));
         let (name, epoch) = (keys.name.unwrap_or_default(), keys.epoch.map_or(Duration::from_secs(1), |epoch| epoch.0));
-        Ok(Self { file, text: text.to_owned(), dir, name, epoch, components, problems, secrets })
+        Ok(Self { file, text: text.to_owned(), bases, name, workers, epoch, components, problems, secrets })
     }
 
-    /// What each component's `use` names, and where, if the spec has no fault so far.
-    pub fn uses(&self) -> Result<Vec<(&Uses, Span)>, SpecError> {
+    /// Gives the topology another name than the spec's.
+    pub fn rename(&mut self, name: &str) {
+        name.clone_into(&mut self.name);
+    }
+
+    /// Gives a component other numbers of executors and tasks than the spec's.
+    pub fn resize(&mut self, component: &str, executors: usize, tasks: usize) {
+        for declared in self.components.iter_mut().filter(|declared| declared.name == component) {
+            (declared.executors, declared.tasks) = (executors, tasks);
+        }
+    }
+
+    /// Each component as it is declared, without its inputs, if the spec has no fault so far.
+    pub fn requests(&self) -> Result<Vec<Request<'_>>, SpecError> {
         if !self.problems.is_empty() {
             return Err(self.error(self.problems.clone()));
         }
-        Ok(self
-            .components
-            .iter()
-            .filter_map(|component| Some((&component.known.as_ref()?.0, component.node.span_of("use"))))
-            .collect())
+        Ok(self.components.iter().filter_map(|declared| self.request(declared)).collect())
+    }
+
+    pub(crate) fn request<'a>(&'a self, declared: &'a Declared) -> Option<Request<'a>> {
+        let (uses, keys) = declared.known.as_ref()?;
+        Some(Request {
+            name: &declared.name,
+            role: declared.role,
+            uses,
+            uses_span: declared.node.span_of("use"),
+            with: &declared.with,
+            limits: keys.limits,
+            allow: &declared.allow,
+            is_local: declared.is_local,
+            inputs: None,
+            bases: &self.bases,
+        })
     }
 
     /// These problems, ready to show with the spec's lines.
@@ -187,7 +216,7 @@ impl Spec {
     }
 }
 
-fn read_components(root: &Node, dir: &Path, problems: &mut Problems) -> Vec<Declared> {
+fn read_components(root: &Node, bases: &Bases, problems: &mut Problems) -> Vec<Declared> {
     let mut components: Vec<Declared> = Vec::new();
     for (key, role) in [("spouts", Role::Spout), ("bolts", Role::Bolt)] {
         let Some(section) = root.get(key) else { continue };
@@ -198,7 +227,7 @@ fn read_components(root: &Node, dir: &Path, problems: &mut Problems) -> Vec<Decl
             } else if components.iter().any(|other| other.name == name) {
                 problems.add(span, format!("`{name}` is the name of a spout already"));
             } else {
-                components.push(read_component(name, span, role, node, dir, problems));
+                components.push(read_component(name, span, role, node, bases, problems));
             }
         }
     }
@@ -208,8 +237,8 @@ fn read_components(root: &Node, dir: &Path, problems: &mut Problems) -> Vec<Decl
     components
 }
 
-fn read_component(name: &str, span: Span, role: Role, node: &Node, dir: &Path, problems: &mut Problems) -> Declared {
-    check_name(name, span, problems);
+fn read_component(name: &str, span: Span, role: Role, node: &Node, bases: &Bases, problems: &mut Problems) -> Declared {
+    problems.accept(span, check_name(name));
     let (foreign_keys, other_role) = match role {
         Role::Spout => (BOLT_KEYS.as_slice(), Role::Bolt),
         Role::Bolt => (SPOUT_KEYS.as_slice(), Role::Spout),
@@ -219,24 +248,25 @@ fn read_component(name: &str, span: Span, role: Role, node: &Node, dir: &Path, p
     }
     let keys: Option<ComponentKeys> = node.decode(problems);
     let (executors, tasks) = keys.as_ref().map_or((1, 1), |keys| keys.sizes(node, problems));
-    let known = keys.and_then(|keys| Some((keys.uses(node, dir, problems)?, keys)));
+    let known = keys.and_then(|keys| Some((keys.uses(node, bases, problems)?, keys)));
     let inputs = match (role, node.get("inputs")) {
         (Role::Bolt, Some(inputs)) => inputs::read(inputs, problems),
         _ => Vec::new(),
     };
     let with = node.get("with").cloned().unwrap_or(Node { span: node.span_of("use"), content: Content::Null });
-    let allow = node.get("allow").map_or_else(Allow::default, |allow| Allow::read(allow, dir, problems));
-    Declared { name: name.to_owned(), span, role, node: node.clone(), known, with, allow, executors, tasks, inputs }
+    let allow = node.get("allow").map_or_else(Allow::default, |allow| Allow::read(allow, bases, problems));
+    let (name, hosts, node) = (name.to_owned(), Hosts::read(node, problems), node.clone());
+    Declared { name, span, role, node, known, with, allow, hosts, is_local: true, executors, tasks, inputs }
 }
 
 impl ComponentKeys {
-    fn uses(&self, node: &Node, dir: &Path, problems: &mut Problems) -> Option<Uses> {
+    fn uses(&self, node: &Node, bases: &Bases, problems: &mut Problems) -> Option<Uses> {
         if self.rate.is_some_and(|rate| !rate.is_finite() || rate < SLOWEST_RATE) {
             problems
                 .add(node.span_of("rate"), format!("`rate` is tuples a second, and must be at least {SLOWEST_RATE}"));
         }
         if self.r#use.contains('/') || self.r#use.ends_with(".wasm") {
-            return node.get("use")?.path(dir).map(Uses::Path);
+            return node.get("use")?.path(bases).map(Uses::Path);
         }
         for (key, span, _) in node.entries().filter(|(key, ..)| ["limits", "allow"].contains(key)) {
             problems.add(span, format!("`{key}` is for WASM components, and `{}` is a built-in", self.r#use));
@@ -262,16 +292,5 @@ impl ComponentKeys {
                 .add(node.span_of("tasks"), format!("`tasks` cannot be less than `parallelism`, which is {executors}"));
         }
         (executors, tasks)
-    }
-}
-
-/// Names end up in paths and after a dot in `inputs`.
-fn check_name(name: &str, span: Span, problems: &mut Problems) {
-    let is_word = name.chars().all(|c| c.is_alphanumeric() || c == '-' || c == '_');
-    if !is_word || name.starts_with('-') || !(1..=MAX_NAME_LENGTH).contains(&name.chars().count()) {
-        problems.add(
-            span,
-            format!("a name has 1 to {MAX_NAME_LENGTH} letters, digits, `_` or `-`, and does not start with `-`"),
-        );
     }
 }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use crate::problem::{Problems, Span, nearest};
+use crate::source::Bases;
 
 /// A value of the spec.
 #[derive(Clone, Debug)]
@@ -32,6 +33,8 @@ pub(crate) struct Scalar {
     pub from_outside: bool,
     /// If it holds a secret, the text with `${env:NAME}` in the secret's place.
     pub redacted: Option<String>,
+    /// It holds a variable of another host, so its text is only a stand-in.
+    pub is_deferred: bool,
 }
 
 impl Scalar {
@@ -126,6 +129,11 @@ impl Node {
         self.scalar().is_some_and(|scalar| scalar.redacted.is_some())
     }
 
+    /// Whether the value comes in part from another host's environment, and so is not known here.
+    pub fn is_deferred(&self) -> bool {
+        self.scalar().is_some_and(|scalar| scalar.is_deferred)
+    }
+
     /// The value as a message may name it, with no secret.
     pub fn found(&self) -> String {
         match &self.content {
@@ -145,9 +153,9 @@ impl Node {
         }
     }
 
-    pub(crate) fn path(&self, spec_dir: &Path) -> Option<SpecPath> {
+    pub(crate) fn path(&self, bases: &Bases) -> Option<SpecPath> {
         let scalar = self.scalar()?;
-        let base = if scalar.from_outside { Path::new("") } else { spec_dir };
+        let base = if scalar.from_outside { &bases.command } else { &bases.spec };
         Some(SpecPath { base: base.to_owned(), written: scalar.text.clone(), redacted: scalar.redacted.clone() })
     }
 }

@@ -7,7 +7,10 @@ use crate::problem::{Problems, Span, suggest};
 use crate::secrets::Secrets;
 use crate::yaml::MAX_EXPANDED_BYTES;
 
-struct Filler {
+struct Filler<'a> {
+    is_local: &'a dyn Fn(&str) -> bool,
+    /// Whether the component that is being filled in runs on this host.
+    reads_variables: bool,
     /// `None` for a param that has no value, which is reported once.
     params: BTreeMap<String, Option<Scalar>>,
     filled_bytes: usize,
@@ -15,8 +18,19 @@ struct Filler {
 }
 
 /// Fills in every value below `root`, from the spec's `params` and the command line's `set`.
-pub(crate) fn fill(root: &mut Node, set: &[(String, String)], problems: &mut Problems) -> Secrets {
-    let mut filler = Filler { params: BTreeMap::new(), filled_bytes: 0, secrets: Secrets::default() };
+pub(crate) fn fill(
+    root: &mut Node,
+    set: &[(String, String)],
+    is_local: &dyn Fn(&str) -> bool,
+    problems: &mut Problems,
+) -> Secrets {
+    let mut filler = Filler {
+        is_local,
+        reads_variables: true,
+        params: BTreeMap::new(),
+        filled_bytes: 0,
+        secrets: Secrets::default(),
+    };
     let declared: Vec<_> = root
         .get("params")
         .map_or(Vec::new(), |params| params.expect_entries("a mapping of names to values", problems).collect());
@@ -42,7 +56,7 @@ pub(crate) fn fill(root: &mut Node, set: &[(String, String)], problems: &mut Pro
     filler.secrets
 }
 
-impl Filler {
+impl Filler<'_> {
     /// A default may use the params above it.
     fn default_value(&mut self, name: &str, span: Span, default: &Node, problems: &mut Problems) -> Option<Scalar> {
         let mut default = default.clone();
@@ -68,6 +82,9 @@ impl Filler {
             Content::List(items) => items.iter_mut().for_each(|item| self.walk(item, depth + 1, in_with, problems)),
             Content::Map(entries) => {
                 for entry in entries {
+                    if depth == COMPONENT_DEPTH - 1 {
+                        self.reads_variables = (self.is_local)(&entry.key);
+                    }
                     let in_with = in_with || (depth == COMPONENT_DEPTH && entry.key == "with");
                     self.walk(&mut entry.value, depth + 1, in_with, problems);
                 }
@@ -95,6 +112,7 @@ impl Filler {
                 return Err(format!("params fill in more than the limit of {} MiB of text", MAX_EXPANDED_BYTES >> 20));
             }
             filled.from_outside |= filled.text.is_empty() && value.from_outside;
+            filled.is_deferred |= value.is_deferred;
             if let Some(shown) = &value.redacted {
                 self.secrets.add(&value.text, shown);
                 is_secret = true;
@@ -117,9 +135,14 @@ impl Filler {
         if !in_with {
             return Err("`${env:...}` is allowed only under a component's `with`".to_owned());
         }
+        let shown = format!("${{{name}}}");
+        let secret = Scalar { from_outside: true, redacted: Some(shown.clone()), ..Scalar::default() };
+        if !self.reads_variables {
+            return Ok(Some(Scalar { text: shown, is_deferred: true, ..secret }));
+        }
         let value =
             std::env::var_os(variable).ok_or_else(|| format!("the environment variable `{variable}` is not set"))?;
         let text = value.into_string().map_err(|_| format!("the environment variable `{variable}` is not UTF-8"))?;
-        Ok(Some(Scalar { text, plain: false, from_outside: true, redacted: Some(format!("${{{name}}}")) }))
+        Ok(Some(Scalar { text, ..secret }))
     }
 }

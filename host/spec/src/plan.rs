@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::description::{Description, Field, Kind, Role, Stream};
 use crate::document::Retry;
+use crate::hosts::Hosts;
 use crate::problem::Span;
 use crate::secrets::Secrets;
 
@@ -17,7 +20,7 @@ pub const ERRORS: &str = "errors";
 pub const ID: &str = "$id";
 
 /// A component's index in [`Plan::components`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
 pub struct ComponentId(pub usize);
 
 /// What the engine runs.
@@ -25,6 +28,8 @@ pub struct ComponentId(pub usize);
 pub struct Plan {
     /// The topology's name.
     pub name: String,
+    /// How many processes it wants on a cluster.
+    pub workers: usize,
     /// The time from one barrier to the next.
     pub epoch: Duration,
     /// The spouts, then each bolt after all that it reads.
@@ -54,6 +59,8 @@ pub struct Component {
     pub executors: usize,
     /// How many instances there are.
     pub tasks: usize,
+    /// Where it may run on a cluster.
+    pub hosts: Hosts,
     /// What it says of itself.
     pub description: Description,
     /// The described streams, each with its kept fields added, then `errors`.

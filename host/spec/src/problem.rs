@@ -2,12 +2,14 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 /// Past this many, further problems are mostly echoes of the first.
 pub(crate) const MAX_PROBLEMS: usize = 100;
 const SHOWN_LINE_WIDTH: usize = 160;
 
 /// A stretch of one line of the spec. Lines and columns count characters from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub struct Span {
     /// The line.
     pub line: usize,
@@ -22,7 +24,7 @@ impl Span {
 }
 
 /// One fault.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub struct Problem {
     /// The place, unless the fault is in the command line or the file as a whole.
     pub span: Option<Span>,
@@ -50,6 +52,11 @@ impl Problems {
     /// The value of `result`, or `None` with its error recorded at `span`.
     pub fn accept<T>(&mut self, span: Span, result: Result<T, impl fmt::Display>) -> Option<T> {
         result.map_err(|error| self.add(span, format!("{error:#}"))).ok()
+    }
+
+    /// Records faults that were found elsewhere.
+    pub fn extend(&mut self, found: impl IntoIterator<Item = Problem>) {
+        found.into_iter().for_each(|Problem { span, message }| self.push(span, message));
     }
 
     /// Whether nothing is wrong so far.

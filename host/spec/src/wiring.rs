@@ -185,6 +185,7 @@ pub(crate) fn wire(
         role: declared.role,
         executors: declared.executors,
         tasks: declared.tasks,
+        hosts: declared.hosts.clone(),
         description,
         streams,
         inputs,

@@ -10,7 +10,10 @@ use sha2::{Digest, Sha256};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-pub(crate) fn digest(bytes: &[u8]) -> String {
+use crate::Wasm;
+
+/// SHA-256, in hexadecimal.
+pub fn digest(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))
 }
 
@@ -29,18 +32,23 @@ pub(crate) fn save(path: &Path, bytes: &[u8]) -> Option<()> {
     file.persist(path).ok().map(drop)
 }
 
-/// Compiles a component, unless this engine has compiled it before.
-pub(crate) fn compile(engine: &Engine, wasm: &[u8]) -> wasmtime::Result<Component> {
+fn compiled_entry(engine: &Engine, digest: &str) -> Option<PathBuf> {
     let mut compatibility = DefaultHasher::new();
     engine.precompile_compatibility_hash().hash(&mut compatibility);
-    let Some(path) = entry(&format!("{}-{:016x}.cwasm", digest(wasm), compatibility.finish())) else {
-        return Component::new(engine, wasm);
-    };
+    digest.bytes().all(|byte| byte.is_ascii_hexdigit()).then_some(())?;
+    entry(&format!("{digest}-{:016x}.cwasm", compatibility.finish()))
+}
+
+/// The component with this digest, if this engine has compiled it before.
+pub(crate) fn compiled(engine: &Engine, digest: &str) -> Option<Component> {
     // SAFETY: only the user can write to the cache, and an entry is never changed in place.
-    if let Ok(component) = unsafe { Component::deserialize_file(engine, &path) } {
-        return Ok(component);
+    unsafe { Component::deserialize_file(engine, compiled_entry(engine, digest)?) }.ok()
+}
+
+pub(crate) fn compile(engine: &Engine, wasm: &Wasm) -> wasmtime::Result<Component> {
+    let component = Component::new(engine, wasm.bytes())?;
+    if let Some(path) = compiled_entry(engine, wasm.digest()) {
+        save(&path, &component.serialize()?);
     }
-    let component = Component::new(engine, wasm)?;
-    save(&path, &component.serialize()?);
     Ok(component)
 }

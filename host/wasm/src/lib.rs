@@ -13,6 +13,9 @@ mod sandbox;
 mod settings;
 mod spout;
 mod timer;
+mod wasm;
 
 pub use build::build;
+pub use cache::digest;
 pub use loader::Loader;
+pub use wasm::{MAX_WASM_BYTES, Wasm};

@@ -1,7 +1,6 @@
 //! From a spec's `use` to code that the engine can open.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,17 +8,16 @@ use anyhow::{Context, anyhow, bail, ensure};
 use gale_engine::{Batch, Code, Fault};
 use gale_spec::{Description, Problems, Request, Role, SpecPath};
 use tokio::runtime::Handle;
-use wasmtime::component::{HasSelf, InstancePre, Linker};
+use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
 use wasmtime::{Config, Engine};
 
 use crate::access::{self, Access};
 use crate::bindings::{host, processor, source};
 use crate::sandbox::{Guest, Rules, Sandbox};
-use crate::{bolt, build, cache, settings, spout};
+use crate::{Wasm, bolt, cache, settings, spout};
 
 /// How often a guest that computes lets other tasks run, and has its time checked.
 const TIME_SLICE: Duration = Duration::from_millis(20);
-const MAX_WASM_BYTES: u64 = 512 << 20;
 const MAX_DESCRIPTION_BYTES: usize = 1 << 20;
 
 /// A component with its settings.
@@ -35,12 +33,12 @@ enum Exports {
     Bolt(processor::GuestIndices),
 }
 
-/// Builds, compiles and describes components. It blocks, so it is for use outside the runtime.
+/// Compiles and describes components. It blocks, so it is for use outside the runtime.
 pub struct Loader {
     linker: Linker<Guest>,
     runtime: Handle,
-    /// So that a component which a spec uses twice is built once, even if that fails.
-    prepared: HashMap<PathBuf, Result<InstancePre<Guest>, String>>,
+    /// By digest, so that a component which a spec uses twice is compiled once, even if that fails.
+    prepared: HashMap<String, Result<InstancePre<Guest>, String>>,
 }
 
 impl Loader {
@@ -60,17 +58,46 @@ impl Loader {
         Ok(Self { linker, runtime, prepared: HashMap::new() })
     }
 
-    /// The component at `path`, as [`gale_spec::Catalog::resolve`] asks for it.
+    /// Whether the component with this digest is at hand: added, or compiled by an earlier process.
+    pub fn has(&mut self, digest: &str) -> bool {
+        if !self.prepared.contains_key(digest)
+            && let Some(component) = cache::compiled(self.linker.engine(), digest)
+        {
+            self.insert(digest, Ok(component));
+        }
+        self.prepared.contains_key(digest)
+    }
+
+    /// Compiles a component if need be. Any fault in it is reported where it is resolved.
+    pub fn add(&mut self, wasm: &Wasm) {
+        if !self.has(wasm.digest()) {
+            self.insert(wasm.digest(), compile(self.linker.engine(), wasm));
+        }
+    }
+
+    fn insert(&mut self, digest: &str, component: anyhow::Result<Component>) {
+        let link = |component| {
+            self.linker.instantiate_pre(&component).map_err(|error| {
+                anyhow!("it is made for another world than Gale's, which offers WASI 0.2 and `gale:component/host`: {error:#}")
+            })
+        };
+        self.prepared.insert(digest.to_owned(), component.and_then(link).map_err(|error| format!("{error:#}")));
+    }
+
+    /// The component with this digest, which came from `path`, as [`gale_spec::Catalog::resolve`] asks for it.
     pub fn resolve(
         &mut self,
+        digest: &str,
         path: &SpecPath,
         request: &Request<'_>,
         problems: &mut Problems,
     ) -> Option<(Description, Code)> {
-        let loaded = self.load(&path.resolved(), request).with_context(|| format!("cannot use `{path}`"));
+        let loaded = self.load(digest, request).with_context(|| format!("cannot use `{path}`"));
         let (component, exports, description) = problems.accept(request.uses_span, loaded)?;
         let settings = settings::read(request, &description.settings, problems);
-        Access::check(request.allow, problems);
+        if request.is_local {
+            Access::check(request.allow, problems);
+        }
         let rules = Rules { limits: request.limits, allow: Arc::new(request.allow.clone()), warned: Arc::default() };
         let loaded = Arc::new(Loaded { component, description: description.clone(), settings, rules });
         let code = match exports {
@@ -82,14 +109,10 @@ impl Loader {
 
     fn load(
         &mut self,
-        path: &Path,
+        digest: &str,
         request: &Request<'_>,
     ) -> anyhow::Result<(InstancePre<Guest>, Exports, Description)> {
-        let prepared = self
-            .prepared
-            .entry(path.to_owned())
-            .or_insert_with(|| prepare(&self.linker, path).map_err(|error| format!("{error:#}")));
-        let component = prepared.clone().map_err(anyhow::Error::msg)?;
+        let component = self.prepared.get(digest).context("it is not at hand")?.clone().map_err(anyhow::Error::msg)?;
         let exports = find_exports(&component, request.role)?;
         // A description depends on nothing outside, so checking a spec lets no guest out.
         let rules = Rules { limits: request.limits, allow: Arc::default(), warned: Arc::default() };
@@ -105,23 +128,15 @@ impl Loader {
     }
 }
 
-fn prepare(linker: &Linker<Guest>, path: &Path) -> anyhow::Result<InstancePre<Guest>> {
-    let path = build::build(path)?;
-    ensure!(path.metadata()?.len() <= MAX_WASM_BYTES, "it is past the limit of {} MiB", MAX_WASM_BYTES >> 20);
-    let wasm = std::fs::read(path)?;
-    match wasm.strip_prefix(b"\0asm") {
+fn compile(engine: &Engine, wasm: &Wasm) -> anyhow::Result<Component> {
+    match wasm.bytes().strip_prefix(b"\0asm") {
         None => bail!("it is not WebAssembly"),
         Some([1, 0, 0, 0, ..]) => bail!(
             "it is a core WebAssembly module, not a component; build it for `wasm32-wasip2`, as `gale build` does"
         ),
         Some(_) => {}
     }
-    let component =
-        cache::compile(linker.engine(), &wasm).map_err(|error| anyhow!("it is not a valid component: {error:#}"))?;
-    let prepared = linker.instantiate_pre(&component);
-    prepared.map_err(|error| {
-        anyhow!("it is made for another world than Gale's, which offers WASI 0.2 and `gale:component/host`: {error:#}")
-    })
+    cache::compile(engine, wasm).map_err(|error| anyhow!("it is not a valid component: {error:#}"))
 }
 
 fn find_exports(component: &InstancePre<Guest>, role: Role) -> anyhow::Result<Exports> {

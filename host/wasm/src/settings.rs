@@ -24,7 +24,11 @@ pub(crate) fn read(request: &Request<'_>, settings: &[Setting], problems: &mut P
                 format!("`{name}` needs the setting `{}` ({}) under `with`", setting.name, setting.kind),
             );
         }
-        if given.and_then(|node| push(node, setting.kind, &mut column, problems)).is_none() {
+        if given
+            .filter(|node| !node.is_deferred())
+            .and_then(|node| push(node, setting.kind, &mut column, problems))
+            .is_none()
+        {
             column.push(Value::Null);
         }
         column.finish()

@@ -10,7 +10,7 @@ use gale_spec::SpecPath;
 pub(super) const EXTENSIONS: [&str; 3] = ["jsonl", "csv", "txt"];
 
 /// A place in a task's parts.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
 pub(super) struct Place {
     pub part: u64,
     pub offset: u64,

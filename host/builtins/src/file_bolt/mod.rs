@@ -17,20 +17,11 @@ use serde::de::IgnoredAny;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::Claims;
-use crate::write::{Encoder, Layout};
+use crate::write::{Encoder, Format};
 use folder::{EXTENSIONS, Folder, Part};
 use state::{Setup, State};
 use takeover::Takeover;
 use writer::Writer;
-
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Format {
-    #[default]
-    Jsonl,
-    Csv,
-    Lines,
-}
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -46,8 +37,7 @@ enum Existing {
 #[expect(dead_code, reason = "some keys are read from their nodes")]
 struct Settings {
     dir: String,
-    #[serde(default)]
-    format: Format,
+    format: Option<Format>,
     #[serde(default)]
     existing: Existing,
     columns: Option<IgnoredAny>,
@@ -77,13 +67,11 @@ pub(crate) fn resolve(
             format!("`{reader}` reads the parts in this folder, which `existing: replace` would delete first"),
         );
     }
-    let (layout, description) = Layout::read(request, problems)?;
-    let encoder = match settings.format {
-        Format::Jsonl => Encoder::jsonl(layout),
-        Format::Csv => Encoder::csv(layout, settings.escape_formulas.unwrap_or(true)),
-        Format::Lines => problems.accept(request.with.span_of("format"), Encoder::lines(layout))?,
-    };
-    let extension = EXTENSIONS[settings.format as usize];
+    let format = settings.format.unwrap_or(Format::Jsonl);
+    let extension =
+        EXTENSIONS.get(format as usize).ok_or("`table` is for `stdout`; there are `jsonl`, `csv` and `lines`");
+    let extension = *problems.accept(request.with.span_of("format"), extension)?;
+    let (encoder, description) = Encoder::read(request, format, settings.escape_formulas, problems)?;
     let setup = Setup {
         full_path: xxh3_64(full_path.as_os_str().as_encoded_bytes()),
         written_path: xxh3_64(dir.written.as_bytes()),

@@ -10,11 +10,11 @@ use super::folder::{Part, Place, tail_of};
 use super::state::State;
 use super::{Existing, Sink};
 
-/// What a task wrote after the last commit: from a place, to the end of a part.
+/// What a task wrote after the last commit: from one place to another.
 #[derive(Clone, Copy)]
 pub(super) struct Surplus {
     pub from: Place,
-    pub last_part: u64,
+    pub end: Place,
 }
 
 /// Where a task starts.
@@ -39,7 +39,8 @@ pub(super) struct Takeover {
 
 impl Takeover {
     pub fn new(sink: &Sink, resumed: &Resumed<'_>) -> io::Result<Self> {
-        let parts = fs::create_dir_all(sink.folder.dir.resolved()).and_then(|()| sink.folder.parts())?;
+        let mut parts = fs::create_dir_all(sink.folder.dir.resolved()).and_then(|()| sink.folder.parts())?;
+        parts.sort_by_key(|part| (part.task, part.number));
         let states = resumed
             .task_states
             .iter()
@@ -74,7 +75,12 @@ impl Takeover {
     }
 
     fn part(&self, task: usize, number: u64) -> Option<&Part> {
-        self.parts.iter().find(|part| (part.task, part.number) == (task, number))
+        let place = self.parts.binary_search_by_key(&(task, number), |part| (part.task, part.number));
+        place.ok().map(|place| &self.parts[place])
+    }
+
+    fn length(&self, task: usize, number: u64) -> u64 {
+        self.part(task, number).and_then(|part| part.path.metadata().ok()).map_or(0, |file| file.len())
     }
 
     fn is_intact(&self, task: usize, State { place, tail, .. }: &State) -> bool {
@@ -86,15 +92,9 @@ impl Takeover {
     fn surplus(&self, task: usize, state: &State) -> Option<Surplus> {
         let from =
             if self.is_intact(task, state) { state.place } else { Place { part: state.place.part + 1, offset: 0 } };
-        let is_full = |number: &u64| {
-            self.part(task, *number)
-                .and_then(|part| part.path.metadata().ok())
-                .is_some_and(|file| file.len() >= state.setup.part_size)
-        };
-        (from.part..)
-            .find(|number| !is_full(number))
-            .filter(|_| self.may_have_surplus)
-            .map(|last_part| Surplus { from, last_part })
+        let is_full = |number: &u64| self.length(task, *number) >= state.setup.part_size;
+        let last_part = (from.part..).find(|number| !is_full(number)).filter(|_| self.may_have_surplus)?;
+        Some(Surplus { from, end: Place { part: last_part, offset: self.length(task, last_part) } })
     }
 
     pub fn opening(&self, task: usize, sink: &Sink) -> Opening {
@@ -109,12 +109,9 @@ impl Takeover {
         };
         let (surplus, has_lost_its_part) = (self.surplus(task, state), !self.is_intact(task, state));
         let is_at_the_end = match surplus {
-            Some(surplus) => unused <= surplus.last_part + 1,
+            Some(surplus) => unused <= surplus.end.part + 1,
             None => {
-                let length = self
-                    .part(task, state.place.part)
-                    .and_then(|part| part.path.metadata().ok())
-                    .map_or(0, |file| file.len());
+                let length = self.length(task, state.place.part);
                 !has_lost_its_part && length == state.place.offset && unused <= state.place.part + u64::from(length > 0)
             }
         };
@@ -132,12 +129,15 @@ impl Takeover {
     /// Deletes what is replaced, and any surplus that none of the `tasks` will write over.
     pub fn clear(&self, sink: &Sink, tasks: usize) -> io::Result<()> {
         if self.replaces {
-            self.parts.iter().try_for_each(|part| fs::remove_file(&part.path))?;
+            // Under `hosts: each` the folder may be shared, and then another host may be first.
+            self.parts.iter().try_for_each(|part| {
+                fs::remove_file(&part.path).or_else(|error| if part.path.exists() { Err(error) } else { Ok(()) })
+            })?;
         }
         let abandoned =
             self.states.iter().filter(|(task, _)| **task >= tasks || self.opening(**task, sink).surplus.is_none());
         let surpluses: Vec<_> =
             abandoned.filter_map(|(task, state)| Some((*task, self.surplus(*task, state)?))).collect();
-        surpluses.into_iter().try_for_each(|(task, surplus)| sink.folder.cut(task, surplus.from, surplus.last_part))
+        surpluses.into_iter().try_for_each(|(task, surplus)| sink.folder.cut(task, surplus.from, surplus.end.part))
     }
 }

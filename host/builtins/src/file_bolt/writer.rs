@@ -27,16 +27,16 @@ pub(super) struct Writer {
     tail: u64,
     /// The part that has been written to since the last barrier.
     unsynced: Option<Arc<File>>,
-    /// The last part that an earlier run wrote past the place, and how many more barriers it takes
+    /// Where the end is of what an earlier run wrote past the place, and how many more barriers it takes
     /// until all that belongs there has been written again. What is left then is cut off.
-    surplus: Option<(u64, u8)>,
+    surplus: Option<(Place, u8)>,
 }
 
 impl Writer {
     pub fn new(sink: Arc<Sink>, encoder: Encoder, task: &TaskContext, opening: &Opening) -> Self {
         let Opening { place, tail, .. } = *opening;
         // Staged tuples come again between a run's first barrier and its second.
-        let surplus = opening.surplus.map(|surplus| (surplus.last_part, 1 + u8::from(task.is_committed)));
+        let surplus = opening.surplus.map(|surplus| (surplus.end, 1 + u8::from(task.is_committed)));
         let writer = Self { sink, encoder, task: task.clone(), place, tail, unsynced: None, surplus };
         if opening.has_lost_its_part {
             writer.warn_of_lost_part();
@@ -59,7 +59,8 @@ impl Writer {
                 return Ok(file.clone());
             }
             let (path, Place { part, offset }) = (self.sink.folder.path(self.task.index, self.place.part), self.place);
-            let is_surplus = self.surplus.is_some_and(|(last_part, _)| part <= last_part);
+            // A worker that has been replaced may have made the part since, with the same bytes.
+            let is_surplus = self.surplus.is_some();
             let opened = off_thread(move || {
                 match File::options()
                     .read(true)
@@ -120,11 +121,13 @@ impl Bolt for Writer {
     async fn flush(&mut self) -> Result<Option<Batch>, Fault> {
         self.sync().await.map_err(|error| self.sink.fault(error))?;
         self.surplus.iter_mut().for_each(|(_, barriers)| *barriers -= 1);
-        if let Some((last_part, _)) = self.surplus.take_if(|(_, barriers)| *barriers == 0) {
+        // Committed tuples come to the same bytes again, which leaves nothing to cut. Then a worker
+        // that has been replaced cannot take away what its successor wrote.
+        if let Some((end, _)) = self.surplus.take_if(|(_, barriers)| *barriers == 0)
+            && (end > self.place || !self.task.is_committed)
+        {
             let (sink, task, place) = (self.sink.clone(), self.task.index, self.place);
-            off_thread(move || sink.folder.cut(task, place, last_part))
-                .await
-                .map_err(|error| self.sink.fault(error))?;
+            off_thread(move || sink.folder.cut(task, place, end.part)).await.map_err(|error| self.sink.fault(error))?;
         }
         Ok(Some(State { place: self.place, tail: self.tail, setup: self.sink.setup }.encode()))
     }

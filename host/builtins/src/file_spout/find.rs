@@ -4,12 +4,14 @@ use std::path::{Path, PathBuf};
 
 use gale_spec::SpecPath;
 
+use crate::read::cannot_read;
+
 fn is_hidden(name: &std::ffi::OsStr) -> bool {
     name.as_encoded_bytes().starts_with(b".")
 }
 
 /// The file of that very name if there is one, and otherwise any that match it as a pattern.
-pub(super) fn find(path: &SpecPath) -> Result<Vec<PathBuf>, String> {
+pub(crate) fn find(path: &SpecPath) -> Result<Vec<PathBuf>, String> {
     match path.resolved().metadata() {
         Ok(status) if status.is_dir() => return Err(format!("`{path}` is a folder; to read its files, add `/*`")),
         Ok(_) => return Ok(vec![path.resolved()]),
@@ -38,12 +40,17 @@ pub(super) fn find(path: &SpecPath) -> Result<Vec<PathBuf>, String> {
         match file {
             Ok(file) if is_wanted(&file) && !file.is_dir() => files.push(file),
             Err(error) if is_wanted(error.path()) => {
-                return Err(format!("cannot read `{}`: {}", path.show(error.path()), error.error()));
+                return Err(cannot_read(&path.show(error.path()), error.error()));
             }
             _ => {}
         }
     }
     Ok(files)
+}
+
+/// As [`find`], but it is a fault if there are none.
+pub(crate) fn find_some(path: &SpecPath) -> Result<Vec<PathBuf>, String> {
+    Some(find(path)?).filter(|files| !files.is_empty()).ok_or_else(|| why_none(path))
 }
 
 fn is_pattern(path: &SpecPath) -> bool {
@@ -53,7 +60,7 @@ fn is_pattern(path: &SpecPath) -> bool {
 /// Why [`find`] found nothing.
 pub(super) fn why_none(path: &SpecPath) -> String {
     match path.resolved().metadata() {
-        Err(cause) if !is_pattern(path) => format!("cannot read `{path}`: {cause}"),
+        Err(cause) if !is_pattern(path) => cannot_read(&path.to_string(), cause),
         _ => format!("no file matches `{path}`"),
     }
 }

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use gale_spec::SpecPath;
 
-use crate::read::Bookmark;
+use crate::read::{Bookmark, cannot_read};
 
 /// A file's device and inode.
 pub(super) type Identity = (u64, u64);
@@ -70,7 +70,7 @@ impl Inputs {
                     self.add(file, path, Some(followed))
                 }
                 Err(error) if error.kind() != ErrorKind::NotFound => {
-                    return Err(format!("cannot read `{}`: {error}", path.show(file)));
+                    return Err(cannot_read(&path.show(file), error));
                 }
                 _ => {}
             }

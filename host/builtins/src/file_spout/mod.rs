@@ -1,6 +1,6 @@
 //! The spout `file`. Each file is a split.
 
-mod find;
+pub(crate) mod find;
 mod follow;
 mod inputs;
 mod position;
@@ -43,8 +43,11 @@ pub(crate) fn resolve(
 ) -> Option<(Description, Code)> {
     let settings: Settings = request.with.decode(problems)?;
     let (path, span) = (request.path("path")?, request.with.span_of("path"));
-    let found = find::find(&path)
-        .and_then(|files| if files.is_empty() && !settings.follow { Err(find::why_none(&path)) } else { Ok(files) });
+    let found = match (request.is_local, settings.follow) {
+        (false, _) => Ok(Vec::new()),
+        (true, false) => find::find_some(&path),
+        (true, true) => find::find(&path),
+    };
     let files = problems.accept(span, found).unwrap_or_default();
     let schema = Arc::new(Schema::read(settings.format, request.with, problems)?);
     match files.first() {
@@ -57,7 +60,7 @@ pub(crate) fn resolve(
         _ => {}
     }
     claims.note_inputs(&files, request.name);
-    let description = Description { position: position::fields(), ..schema.description() };
+    let description = Description { position: position::fields(), shares_memory: true, ..schema.description() };
     let source =
         Source { path, schema, follows: settings.follow, files, inputs: Mutex::default(), warnings: Mutex::default() };
     Some((description, Code::Spout(Arc::new(Factory(Arc::new(source))))))

@@ -11,7 +11,7 @@ use gale_spec::SpecPath;
 use super::follow::read_at;
 use super::inputs::{Followed, Input, Inputs, marked};
 use super::position::{Likeness, Position};
-use crate::read::Bookmark;
+use crate::read::{Bookmark, cannot_read};
 
 const ADVICE: &str = "put it back as it was, or start anew with `--fresh`";
 
@@ -137,9 +137,7 @@ impl Search {
                 name.strip_prefix(*followed).is_some_and(is_suffix) && (status.mtime(), status.mtime_nsec()) > **newest
             };
             if self.newest.iter().any(|origin| is_origin(&origin)) {
-                let followed = File::open(path)
-                    .and_then(Followed::new)
-                    .map_err(|error| format!("cannot read `{name}`: {error}"))?;
+                let followed = File::open(path).and_then(Followed::new).map_err(|error| cannot_read(name, error))?;
                 let (split, bookmark) = (marked(name), Bookmark::default());
                 let position = Some(Position::encode(name, status, &bookmark));
                 self.resumed.inputs.0.insert(
@@ -155,7 +153,7 @@ impl Search {
     /// Takes the file for the split, if it starts with all that was read.
     fn try_file(&mut self, index: usize, position: &Position, split: &SavedSplit) -> Result<bool, String> {
         let Candidate { path, name, status, .. } = &self.candidates[index];
-        let unreadable = |error| format!("cannot read `{name}`: {error}");
+        let unreadable = |error| cannot_read(name, error);
         let file = File::open(path).map_err(unreadable)?;
         let mut bookmark = match position.compare(&file).map_err(unreadable)? {
             Likeness::Same(bookmark) => *bookmark,

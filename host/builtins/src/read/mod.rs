@@ -55,7 +55,11 @@ impl Reader {
 }
 
 pub(crate) fn unreadable(name: &str, cause: impl std::fmt::Display) -> Fault {
-    Fault::Failed(format!("cannot read `{name}`: {cause}"))
+    Fault::Failed(cannot_read(name, cause))
+}
+
+pub(crate) fn cannot_read(name: &str, cause: impl std::fmt::Display) -> String {
+    format!("cannot read `{name}`: {cause}")
 }
 
 /// Up to `limit` of the decoder's records, from the input that messages call `name`.

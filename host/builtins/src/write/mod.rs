@@ -5,10 +5,11 @@ mod layout;
 mod table;
 
 use gale_engine::{Batch, Call, Cause, KeyedState, RowFailure, Step, Value};
-use gale_spec::Field;
+use gale_spec::{Description, Field, Problems, Request};
+use serde::Deserialize;
 
 pub(crate) use csv::is_formula;
-pub(crate) use layout::Layout;
+use layout::Layout;
 use table::Table;
 
 #[derive(Clone)]
@@ -29,7 +30,34 @@ pub(crate) struct Encoder {
     style: Style,
 }
 
+/// The setting `format` of a bolt that writes text.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Format {
+    Jsonl,
+    Csv,
+    Lines,
+    Table,
+}
+
 impl Encoder {
+    /// The encoder for a bolt's inputs and `columns`, and the description that goes with it.
+    pub fn read(
+        request: &Request<'_>,
+        format: Format,
+        escape_formulas: Option<bool>,
+        problems: &mut Problems,
+    ) -> Option<(Self, Description)> {
+        let (layout, description) = Layout::read(request, problems)?;
+        let encoder = match format {
+            Format::Jsonl => Self::jsonl(layout),
+            Format::Csv => Self::csv(layout, escape_formulas.unwrap_or(true)),
+            Format::Lines => problems.accept(request.with.span_of("format"), Self::lines(layout))?,
+            Format::Table => Self::table(layout),
+        };
+        Some((encoder, description))
+    }
+
     pub fn jsonl(layout: Layout) -> Self {
         let keys = |port: &Vec<Option<usize>>| {
             let present = layout.names.iter().zip(port).filter(|(_, column)| column.is_some());

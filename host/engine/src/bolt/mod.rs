@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::time::Instant;
 
 use crate::batch::Batch;
-use crate::checkpoint::{Snapshot, Staged};
+use crate::checkpoint::Staged;
 use crate::component::Cause;
 use crate::coordinator::Report;
 use crate::executor::Executor;
@@ -101,12 +101,16 @@ impl BoltExecutor {
     fn receive(&mut self, message: Message) {
         match message {
             Message::Tuples { inlet, slot, batch } => self.inbox.add(inlet, slot, batch),
-            Message::Barrier { inlet, barrier } => self.inbox.add_barrier(inlet, barrier),
+            Message::Barrier { inlet, barrier } => {
+                // A barrier starts only once the one before it is committed.
+                self.stage.iter_mut().for_each(|stage| stage.commit(barrier.epoch - 1));
+                self.inbox.add_barrier(inlet, barrier);
+            }
             Message::Credit { link, bytes } => self.base.outbox.add_credit(link, bytes),
-            Message::BarrierStarted => self.stage.iter_mut().for_each(Stage::open_for_barrier),
-            Message::Committed => self.stage.iter_mut().for_each(Stage::commit),
+            Message::BarrierStarted(epoch) => self.stage.iter_mut().for_each(|stage| stage.open_for_barrier(epoch)),
+            Message::Committed(epoch) => self.stage.iter_mut().for_each(|stage| stage.commit(epoch)),
             Message::Finish => self.is_finished = true,
-            Message::Assign { .. } | Message::Wake => {}
+            Message::Assign { .. } | Message::Pause(_) | Message::Wake => {}
         }
     }
 
@@ -121,7 +125,8 @@ impl BoltExecutor {
             return Ok(());
         }
         self.base.outbox.send_barrier(barrier);
-        let mut snapshot = Snapshot::of(self.base.id);
+        self.base.lease.renew()?;
+        let mut snapshot = self.base.snapshot(barrier);
         for task in &mut self.tasks {
             task.flush().await?;
         }
@@ -131,7 +136,7 @@ impl BoltExecutor {
         let started = Instant::now();
         snapshot.tasks = self.tasks.iter_mut().map(BoltTask::snapshot).collect();
         snapshot.pause = started.elapsed();
-        self.base.report_passed(barrier, snapshot);
+        self.base.report_passed(snapshot);
         self.inbox.release();
         Ok(())
     }
@@ -201,6 +206,9 @@ impl BoltExecutor {
                 .extend(next.map(|(slot, input, batch)| Job::of_tuples(slot, input, self.base.component(), batch)));
         }
         let Some(job) = self.jobs.front_mut() else { return Ok(()) };
+        if self.stage.is_some() {
+            self.base.lease.renew()?;
+        }
         let started = Instant::now();
         let pause = self.tasks[job.slot].step(job, &mut self.base).await?;
         if job.is_done() {

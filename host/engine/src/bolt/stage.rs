@@ -83,8 +83,8 @@ impl Stage {
     }
 
     /// The barrier could never arrive if the tuples ahead of it were kept waiting.
-    pub fn open_for_barrier(&mut self) {
-        self.is_open_for_barrier = true;
+    pub fn open_for_barrier(&mut self, epoch: u64) {
+        self.is_open_for_barrier |= epoch == self.epoch;
     }
 
     /// Tuples that lack the ids which their input has are given them.
@@ -127,8 +127,10 @@ impl Stage {
         Ok(self.sealed.clone())
     }
 
-    pub fn commit(&mut self) {
-        self.committed.extend(self.sealed.drain(..));
+    pub fn commit(&mut self, epoch: u64) {
+        if epoch + 1 == self.epoch {
+            self.committed.extend(self.sealed.drain(..));
+        }
     }
 
     pub fn has_committed(&self) -> bool {

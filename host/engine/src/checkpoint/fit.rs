@@ -4,12 +4,14 @@
 use std::str::FromStr;
 
 use gale_spec::{Component, ComponentId, Field, Plan, suggest};
+use serde::{Deserialize, Serialize};
 
 use super::manifest::{Manifest, Saved};
 use crate::failure::{Blame, RunError};
+use crate::placement::Placement;
 
 /// `COMPONENT` or `COMPONENT.FIELD`: state that the user agrees to lose.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct DroppedState {
     component: String,
     field: Option<String>,
@@ -27,8 +29,9 @@ impl FromStr for DroppedState {
 
 /// For each of the plan's components, the state that it goes on from. Each field of that is in the
 /// component with the same kind, or else is to be left behind. Also says what was dropped.
-pub(crate) fn fit(
+pub(super) fn fit(
     plan: &Plan,
+    placement: &Placement,
     manifest: Option<&Manifest>,
     dropped: &[DroppedState],
 ) -> Result<(Vec<Saved>, Vec<String>), RunError> {
@@ -70,7 +73,7 @@ pub(crate) fn fit(
         );
     }
     for (id, (component, saved)) in plan.components.iter().zip(&fitted).enumerate() {
-        if let Some((cause, what)) = misfit(component, saved) {
+        if let Some((cause, what)) = misfit(component, &placement.hosts(ComponentId(id)), saved) {
             return refuse(
                 Blame::Component(ComponentId(id)),
                 format!(
@@ -106,7 +109,7 @@ impl Saved {
 }
 
 /// What would be lost, and what to give `--drop-state` for it.
-fn misfit(component: &Component, saved: &Saved) -> Option<(String, String)> {
+fn misfit(component: &Component, hosts: &[String], saved: &Saved) -> Option<(String, String)> {
     let (name, description) = (&component.name, &component.description);
     let whole = |cause: String| Some((cause, name.clone()));
     let is_left = |fields: &[Field]| fields.iter().any(|field| field.name != FORGOTTEN);
@@ -135,7 +138,16 @@ fn misfit(component: &Component, saved: &Saved) -> Option<(String, String)> {
     if saved.keys() > 0 && saved.key.iter().enumerate().any(has_moved) {
         return whole("the order of its key's fields has changed".to_owned());
     }
-    let can_rescale = description.has_broadcast_state() || description.rescales_task_state;
+    if has_position && saved.hosts.is_empty() != hosts.is_empty() {
+        return whole(format!(
+            "its positions were saved {} `hosts: each`",
+            if hosts.is_empty() { "under" } else { "without" }
+        ));
+    }
+    if saved.has_task_state() && !description.has_broadcast_state() && !hosts.starts_with(&saved.hosts) {
+        return whole(format!("it has task state, so its hosts must stay `{}`", saved.hosts.join("`, `")));
+    }
+    let can_rescale = description.can_rescale();
     if saved.has_task_state() && is_left(&saved.task_state) && saved.tasks.len() != component.tasks && !can_rescale {
         return whole(format!("it has task state, so `tasks` must stay {}", saved.tasks.len()));
     }

@@ -39,7 +39,7 @@ impl Committed {
         for _ in 0..ATTEMPTS {
             let attempt = async {
                 let (manifest, _) = store
-                    .last_commit()
+                    .manifest(store.pointer().await?)
                     .await?
                     .ok_or_else(|| wrong(format!("`{topology}` has committed nothing yet")))?;
                 if manifest.topology != topology {
@@ -75,7 +75,7 @@ async fn read_state(store: &Arc<Store>, saved: &Saved) -> Result<Vec<Rows>, RunE
         }
     };
     let mut keyed = Vec::new();
-    for mut table in restore::load_tables(store, saved, &saved.keyed_state, saved.tasks.len()).await? {
+    for mut table in restore::load_tables(store, saved, &saved.keyed_state, &vec![true; saved.tasks.len()]).await? {
         table.go_on_from(None);
         for batch in table.take_delta().map_or(Vec::new(), |delta| delta.written) {
             let keys = Keys::stored(&batch.columns()[0])

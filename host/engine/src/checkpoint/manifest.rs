@@ -1,4 +1,5 @@
-//! What a commit consists of. A change here needs a new [`FORMAT`], and a way to open the old one.
+//! What a commit consists of. A change here needs a default for what older commits lack, or else a
+//! new [`FORMAT`] and a way to open the old one.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -12,6 +13,7 @@ use crate::batch::Batch;
 use crate::component::SavedSplit;
 use crate::failure::RunError;
 use crate::grouping::groups_of;
+use crate::stats::Totals;
 
 /// The version of the pointer, of the manifest, and of all that a manifest refers to.
 pub(super) const FORMAT: u32 = 1;
@@ -23,6 +25,12 @@ pub(crate) struct Blob {
     pub range: Range<u64>,
     /// XXH3, in hexadecimal.
     pub checksum: String,
+}
+
+impl Blob {
+    pub fn bytes(&self) -> usize {
+        self.range.end.wrapping_sub(self.range.start) as usize
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
@@ -69,6 +77,11 @@ pub(crate) struct Saved {
     pub splits: BTreeMap<String, SplitRecord>,
     /// Committed tuples that the bolt had yet to get.
     pub staged: Vec<Blob>,
+    #[serde(default)]
+    pub totals: Totals,
+    /// Under `hosts: each`, the supervisor of each task. A split's name starts with its supervisor's.
+    #[serde(default)]
+    pub hosts: Vec<String>,
 }
 
 impl Saved {
@@ -91,6 +104,13 @@ impl Saved {
                 .collect(),
             ..Self::default()
         }
+    }
+
+    /// A task whose segments stay in use, since the tasks and the fields are as they were. Any
+    /// other's rows are all written anew by the first commit.
+    pub fn reusable_task(&self, component: &Component, index: usize) -> Option<&SavedTask> {
+        let is_as_it_was = self.tasks.len() == component.tasks && self.keyed_state == component.description.keyed_state;
+        self.tasks.get(index).filter(|task| is_as_it_was && task.keys > 0)
     }
 
     pub fn keys(&self) -> usize {
@@ -116,7 +136,7 @@ pub(crate) struct Segment {
     pub rows: usize,
 }
 
-#[derive(Clone, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
 pub(crate) struct SplitRecord {
     pub position: Option<Row>,
     pub has_ended: bool,

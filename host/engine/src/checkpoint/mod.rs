@@ -5,6 +5,8 @@ mod commit;
 mod fit;
 mod inspect;
 mod manifest;
+mod origin;
+mod record;
 mod restore;
 mod segment;
 mod staged;
@@ -16,19 +18,25 @@ use gale_spec::ComponentId;
 
 use crate::batch::Batch;
 use crate::component::SavedSplit;
+use crate::mailbox::Barrier;
 use crate::state::Delta;
+use crate::stats::Totals;
 pub(crate) use commit::Committer;
 pub use fit::DroppedState;
-pub(crate) use fit::fit;
 pub use inspect::{Committed, Rows};
-pub(crate) use manifest::{Blob, Manifest, Phase, Saved};
+pub(crate) use manifest::{Blob, Saved, SplitRecord};
+pub(crate) use origin::Origin;
+pub(crate) use record::Record;
 pub(crate) use restore::{RestoredTask, restage, restore_splits, restore_tasks};
 pub(crate) use staged::{Piece, Staged};
-pub use store::Store;
+pub use store::{Pointer, Register, Shared, Store};
 
 /// One executor's part of a checkpoint.
 pub(crate) struct Snapshot {
     pub component: ComponentId,
+    pub barrier: Barrier,
+    /// The tuples since the last one.
+    pub totals: Totals,
     /// A spout's splits that have moved or ended since the last one.
     pub splits: Vec<SavedSplit>,
     pub tasks: Vec<TaskSnapshot>,
@@ -38,8 +46,16 @@ pub(crate) struct Snapshot {
 }
 
 impl Snapshot {
-    pub fn of(component: ComponentId) -> Self {
-        Self { component, splits: Vec::new(), tasks: Vec::new(), staged: Vec::new(), pause: Duration::ZERO }
+    pub fn of(component: ComponentId, barrier: Barrier, totals: Totals) -> Self {
+        Self {
+            component,
+            barrier,
+            totals,
+            splits: Vec::new(),
+            tasks: Vec::new(),
+            staged: Vec::new(),
+            pause: Duration::ZERO,
+        }
     }
 }
 

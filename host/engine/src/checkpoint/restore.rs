@@ -6,13 +6,13 @@ use gale_spec::{Component, Field, Grouping, ID};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
-use super::manifest::{Row, Saved, SplitRecord};
+use super::manifest::{Row, Saved, SavedTask, SplitRecord};
 use super::{Staged, Store, segment};
 use crate::batch::Batch;
 use crate::bolt::Stage;
 use crate::component::SavedSplit;
 use crate::failure::RunError;
-use crate::grouping::{Router, scatter_to_owners};
+use crate::grouping::{Router, owner, scatter_to_owners};
 use crate::key::Keys;
 use crate::state::Table;
 
@@ -32,11 +32,6 @@ impl Saved {
             .map(|task| task.state.as_ref().filter(|_| !fields.is_empty()).map(decode).transpose())
             .collect()
     }
-
-    /// Takes these as all of its splits.
-    pub fn set_splits(&mut self, splits: &[SavedSplit]) {
-        self.splits = splits.iter().map(|split| (split.name.clone(), split.into())).collect();
-    }
 }
 
 pub(crate) fn restore_splits(saved: &Saved, fields: &[Field]) -> Result<Vec<SavedSplit>, RunError> {
@@ -47,60 +42,63 @@ pub(crate) fn restore_splits(saved: &Saved, fields: &[Field]) -> Result<Vec<Save
     saved.splits.iter().map(restore).collect()
 }
 
-/// If the tasks and fields are as they were, the segments stay in use and go into `next`. Otherwise
-/// the first commit writes every row anew.
+/// What each task starts with, for those that are local. `states` are the saved tasks' own.
 pub(crate) async fn restore_tasks(
     store: &Arc<Store>,
     component: &Component,
     saved: &Saved,
-    next: &mut Saved,
-) -> Result<Vec<RestoredTask>, RunError> {
+    states: &[Option<Batch>],
+    is_local: Vec<bool>,
+) -> Result<Vec<Option<RestoredTask>>, RunError> {
     let description = &component.description;
-    let is_as_it_was = saved.tasks.len() == component.tasks && saved.keyed_state == description.keyed_state;
-    let tables = load_tables(store, saved, &description.keyed_state, component.tasks).await?;
-    let states = saved.task_states(&description.task_state)?;
+    let tables = load_tables(store, saved, &description.keyed_state, &is_local).await?;
     let restore = |(index, mut table): (usize, Table)| {
-        let old = saved.tasks.get(index);
-        if let Some(old) = old.filter(|old| is_as_it_was && old.keys > 0) {
-            (next.tasks[index].keys, next.tasks[index].segments) = (old.keys, old.segments.clone());
-            table.go_on_from(Some(old.segments.iter().map(|segment| segment.rows).collect()));
-        } else if table.len() > 0 {
-            table.go_on_from(None);
+        match saved.reusable_task(component, index).filter(|_| is_local[index]) {
+            Some(old) => table.go_on_from(Some(old.segments.iter().map(|segment| segment.rows).collect())),
+            None if table.len() > 0 => table.go_on_from(None),
+            None => {}
         }
         let state = states.get(index).or(states.first().filter(|_| description.has_broadcast_state()));
-        RestoredTask {
-            table,
-            task_state: state.cloned().flatten(),
-            has_ended: old.or(saved.tasks.first()).is_some_and(|old| old.has_ended),
-        }
+        let has_ended = saved.tasks.get(index).or(saved.tasks.first()).is_some_and(|old| old.has_ended);
+        is_local[index].then(|| RestoredTask { table, task_state: state.cloned().flatten(), has_ended })
     };
     Ok(tables.into_iter().enumerate().map(restore).collect())
 }
 
-/// The saved tasks hold different keys, so they are read side by side, each in its own order.
+/// A table for each task, of which only those that `is_wanted` are filled. The saved tasks hold
+/// different keys, so they are read side by side, each in its own order.
 pub(super) async fn load_tables(
     store: &Arc<Store>,
     saved: &Saved,
     fields: &[Field],
-    tasks: usize,
+    is_wanted: &[bool],
 ) -> Result<Vec<Table>, RunError> {
+    let (tasks, is_wanted) = (is_wanted.len(), Arc::<[bool]>::from(is_wanted));
     let (is_spread_alike, saved) = (saved.tasks.len() == tasks, Arc::new(saved.clone()));
     let new_table = |task: usize| {
         let mut table = Table::new(fields);
-        table.reserve(if is_spread_alike { saved.tasks[task].keys } else { saved.keys() / tasks });
+        if is_wanted[task] {
+            table.reserve(if is_spread_alike { saved.tasks[task].keys } else { saved.keys() / tasks });
+        }
         Mutex::new(table)
     };
     let tables: Arc<Vec<Mutex<Table>>> = Arc::new((0..tasks).map(new_table).collect());
     let readers = Arc::new(Semaphore::new(tokio::runtime::Handle::current().metrics().num_workers()));
     let mut loading = JoinSet::new();
-    for old in (0..saved.tasks.len()).filter(|old| saved.tasks[*old].keys > 0 && !fields.is_empty()) {
-        let (store, saved, tables, readers, fields) =
-            (store.clone(), saved.clone(), tables.clone(), readers.clone(), fields.to_vec());
+    let is_needed = |old: &usize| {
+        let SavedTask { keys, groups, .. } = &saved.tasks[*old];
+        *keys > 0 && !fields.is_empty() && groups.clone().any(|group| is_wanted.get(owner(group, tasks)) == Some(&true))
+    };
+    for old in (0..saved.tasks.len()).filter(is_needed) {
+        let (store, saved, tables, readers, fields, is_wanted) =
+            (store.clone(), saved.clone(), tables.clone(), readers.clone(), fields.to_vec(), is_wanted.clone());
         loading.spawn(async move {
             let _turn = readers.acquire().await;
             let apply = |batch: &Batch, were_deleted: bool| {
                 let load = |task: usize, batch: Batch| {
-                    tables[task].lock().unwrap_or_else(PoisonError::into_inner).load(&batch, were_deleted)
+                    if is_wanted[task] {
+                        tables[task].lock().unwrap_or_else(PoisonError::into_inner).load(&batch, were_deleted);
+                    }
                 };
                 if is_spread_alike {
                     load(old, batch.clone())
@@ -124,16 +122,17 @@ pub(super) async fn load_tables(
 }
 
 /// Stages again what the commit had staged, for this run's first commit to hand over. With as many
-/// tasks as before each gets its own; otherwise the tuples are routed anew.
+/// tasks as before each gets its own; otherwise the tuples are routed anew, alike on every worker.
+/// Only the executors that run here have a stage.
 pub(crate) async fn restage(
     store: &Store,
     component: &Component,
     saved: &Saved,
-    stages: &mut [Stage],
+    stages: &mut [Option<Stage>],
 ) -> Result<(), RunError> {
     let kinds: Vec<_> = saved.inputs.iter().map(|(_, fields)| Field::kinds(fields)).collect();
     let mut routers: Vec<Router> =
-        component.inputs.iter().map(|input| Router::new(&input.grouping, 0, component.tasks)).collect();
+        component.inputs.iter().map(|input| Router::new(&input.grouping, 0, component.tasks, &[])).collect();
     for blob in &saved.staged {
         for Staged { task, input, batch } in Staged::load(store, blob, &kinds).await? {
             let (name, old_fields) = &saved.inputs[input];
@@ -156,7 +155,9 @@ pub(crate) async fn restage(
                 _ => routers[input].route(&batch, &[], |task, batch| routed.push((task, batch))),
             }
             for (task, batch) in routed {
-                stages[task % component.executors].add(Staged { task, input, batch }, component, None).await?;
+                if let Some(stage) = &mut stages[task % component.executors] {
+                    stage.add(Staged { task, input, batch }, component, None).await?;
+                }
             }
         }
     }

@@ -5,7 +5,9 @@ use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use bytes::Bytes;
+use futures_util::StreamExt;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path as ObjectPath;
 use object_store::{ObjectStore, ObjectStoreExt, PutPayload};
@@ -13,27 +15,72 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::manifest::{Blob, FORMAT, Manifest};
-use crate::failure::{Blame, RunError};
+use crate::failure::{Blame, RunError, root_cause};
 
 const POINTER: &str = "commit.json";
 const LOCK: &str = "lock";
 const EXTENSION: &str = ".gale";
 
-#[derive(Deserialize, Serialize)]
-struct Pointer {
-    format: u32,
+/// Leads to the last commit.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Pointer {
+    pub(super) format: u32,
     /// Absent until a run's first commit.
     #[serde(deserialize_with = "Option::deserialize")]
-    manifest: Option<Blob>,
+    pub(super) manifest: Option<Blob>,
+    /// The version of the topology that moved it.
+    #[serde(default)]
+    pub version: u64,
+    /// The commit's epoch.
+    #[serde(default)]
+    pub epoch: u64,
+}
+
+impl Default for Pointer {
+    fn default() -> Self {
+        Self { format: FORMAT, manifest: None, version: 0, epoch: 0 }
+    }
+}
+
+/// Keeps the pointer of a store that several hosts share.
+#[async_trait]
+pub trait Register: Send + Sync {
+    /// The pointer that the run goes on from.
+    async fn read(&self) -> Result<Pointer, RunError>;
+
+    /// Moves the pointer, unless a later generation has begun.
+    async fn write(&self, pointer: &Pointer) -> Result<(), RunError>;
+}
+
+/// A place for checkpoints that several hosts share.
+pub struct Shared {
+    /// Only this topology's checkpoints.
+    pub objects: Arc<dyn ObjectStore>,
+    /// Where they are, as a message says it.
+    pub place: PathBuf,
+    /// Whether that is a folder on this host.
+    pub is_folder: bool,
+    /// Where the pointer is.
+    pub register: Arc<dyn Register>,
+    /// Higher than that of any run before. A run deletes no object of a later one.
+    pub generation: u64,
 }
 
 /// One topology's checkpoints.
 pub struct Store {
     objects: Arc<dyn ObjectStore>,
-    /// `None` in memory.
-    dir: Option<PathBuf>,
+    place: PathBuf,
+    is_folder: bool,
+    /// With a generation. Without one, the pointer is a file among the objects.
+    register: Option<(Arc<dyn Register>, u64)>,
     /// Held for as long as the store may be written. The system lets go of it if the process dies.
     _lock: Option<File>,
+}
+
+impl From<Shared> for Store {
+    fn from(Shared { objects, place, is_folder, register, generation }: Shared) -> Self {
+        Self { objects, place, is_folder, register: Some((register, generation)), _lock: None }
+    }
 }
 
 impl Store {
@@ -66,16 +113,12 @@ impl Store {
             blame: Blame::Command,
             message: format!("there is no state in `{}`", dir.display()),
         })?;
-        Ok(Self { objects: Arc::new(objects.with_fsync(true)), dir: Some(dir.to_owned()), _lock: None })
-    }
-
-    /// A store that lasts as long as the process.
-    pub fn in_memory() -> Self {
-        Self { objects: Arc::new(object_store::memory::InMemory::new()), dir: None, _lock: None }
+        let objects = Arc::new(objects.with_fsync(true));
+        Ok(Self { objects, place: dir.to_owned(), is_folder: true, register: None, _lock: None })
     }
 
     fn show(&self, object: &str) -> String {
-        self.dir.clone().unwrap_or_default().join(object).display().to_string()
+        self.place.join(object).display().to_string()
     }
 
     pub(super) fn damaged(&self, object: &str, cause: impl std::fmt::Display) -> RunError {
@@ -88,7 +131,10 @@ impl Store {
     fn unreadable(&self, object: &str, error: &object_store::Error) -> RunError {
         match error {
             object_store::Error::NotFound { .. } => self.damaged(object, "is missing"),
-            error => self.damaged(object, format!("is cut short or cannot be read ({})", root_cause(error))),
+            error => RunError {
+                blame: Blame::Outside,
+                ..self.damaged(object, format!("is cut short or cannot be read ({})", root_cause(error)))
+            },
         }
     }
 
@@ -96,7 +142,7 @@ impl Store {
     async fn write(&self, object: &str, payload: PutPayload) -> Result<(), RunError> {
         let written = self.objects.put(&ObjectPath::from(object), payload).await;
         written.map(drop).map_err(|error| {
-            RunError::failure(format!(
+            RunError::outside(format!(
                 "cannot write the checkpoint `{}`: {}; the run can go on from its last commit",
                 self.show(object),
                 root_cause(&error)
@@ -106,7 +152,8 @@ impl Store {
 
     /// Writes the parts as one new object, and returns where each is.
     pub(crate) async fn put(&self, epoch: u64, parts: Vec<Vec<u8>>) -> Result<Vec<Blob>, RunError> {
-        let (object, mut end) = (format!("{epoch:010}-{:016x}{EXTENSION}", fastrand::u64(..)), 0);
+        let generation = self.register.as_ref().map_or(String::new(), |(_, generation)| format!("-{generation}"));
+        let (object, mut end) = (format!("{epoch:010}-{:016x}{generation}{EXTENSION}", fastrand::u64(..)), 0);
         let locate = |part: &Vec<u8>| {
             end += part.len() as u64;
             Blob { object: object.clone(), range: end - part.len() as u64..end, checksum: checksum(part) }
@@ -121,7 +168,7 @@ impl Store {
     pub(crate) async fn get(&self, blob: &Blob) -> Result<Bytes, RunError> {
         let read = self.objects.get_range(&ObjectPath::from(blob.object.as_str()), blob.range.clone()).await;
         let bytes = read.map_err(|error| self.unreadable(&blob.object, &error))?;
-        if bytes.len() as u64 != blob.range.end.wrapping_sub(blob.range.start) {
+        if bytes.len() != blob.bytes() {
             return Err(self.damaged(&blob.object, "is cut short"));
         } else if checksum(&bytes) != blob.checksum {
             return Err(self.damaged(&blob.object, "does not match its checksum"));
@@ -129,65 +176,100 @@ impl Store {
         Ok(bytes)
     }
 
-    /// The last commit, and where its manifest is.
-    pub(crate) async fn last_commit(&self) -> Result<Option<(Manifest, Blob)>, RunError> {
+    pub(crate) async fn pointer(&self) -> Result<Pointer, RunError> {
+        let Some((register, _)) = &self.register else { return self.pointer_file().await };
+        let pointer = register.read().await?;
+        self.check_format(pointer.format).map(|()| pointer)
+    }
+
+    async fn pointer_file(&self) -> Result<Pointer, RunError> {
         #[derive(Deserialize)]
         struct Versioned {
             format: u32,
         }
         let bytes = match async { self.objects.get(&ObjectPath::from(POINTER)).await?.bytes().await }.await {
             Ok(bytes) => bytes,
-            // The pointer is written before anything else.
-            Err(object_store::Error::NotFound { .. })
-                if self.own_files().iter().all(|name| name.starts_with(POINTER)) =>
-            {
-                return Ok(None);
+            Err(error) => {
+                // The pointer is written before anything else.
+                let is_empty = self.own_files().await.iter().all(|name| name.starts_with(POINTER));
+                let is_new = is_empty && matches!(error, object_store::Error::NotFound { .. });
+                return if is_new { Ok(Pointer::default()) } else { Err(self.unreadable(POINTER, &error)) };
             }
-            Err(error) => return Err(self.unreadable(POINTER, &error)),
         };
         let not_a_pointer = |error| self.damaged(POINTER, format!("is not as Gale writes it ({error})"));
-        let Versioned { format } = serde_json::from_slice(&bytes).map_err(not_a_pointer)?;
+        self.check_format(serde_json::from_slice::<Versioned>(&bytes).map_err(not_a_pointer)?.format)?;
+        serde_json::from_slice(&bytes).map_err(not_a_pointer)
+    }
+
+    fn check_format(&self, format: u32) -> Result<(), RunError> {
         if format != FORMAT {
+            let shown = self.show(if self.register.is_some() { "" } else { POINTER });
             return Err(RunError::failure(format!(
-                "`{}` is of format {format}, and this Gale reads format {FORMAT}",
-                self.show(POINTER)
+                "`{shown}` is of format {format}, and this Gale reads format {FORMAT}"
             )));
         }
-        let Some(blob) = serde_json::from_slice::<Pointer>(&bytes).map_err(not_a_pointer)?.manifest else {
-            return Ok(None);
-        };
+        Ok(())
+    }
+
+    /// The commit that `pointer` leads to, and where its manifest is.
+    pub(crate) async fn manifest(&self, pointer: Pointer) -> Result<Option<(Manifest, Blob)>, RunError> {
+        let Some(blob) = pointer.manifest else { return Ok(None) };
         let manifest = serde_json::from_slice(&self.get(&blob).await?)
             .map_err(|error| self.damaged(&blob.object, format!("is no manifest ({error})")))?;
         Ok(Some((manifest, blob)))
     }
 
     /// The commit.
-    pub(super) async fn move_pointer(&self, manifest: Option<Blob>) -> Result<(), RunError> {
-        self.write(
-            POINTER,
-            serde_json::to_vec(&Pointer { format: FORMAT, manifest }).map_err(RunError::failure)?.into(),
-        )
-        .await
+    pub(super) async fn move_pointer(&self, pointer: &Pointer) -> Result<(), RunError> {
+        match &self.register {
+            Some((register, _)) => register.write(pointer).await,
+            None => self.write(POINTER, serde_json::to_vec(pointer).map_err(RunError::failure)?.into()).await,
+        }
+    }
+
+    /// The name of the topology whose commit it has, if it has one that is sound.
+    pub async fn topology(&self) -> Option<String> {
+        Some(self.manifest(self.pointer().await.ok()?).await.ok()??.0.topology)
+    }
+
+    /// Deletes every checkpoint. Nothing must be running on them.
+    pub async fn purge(&self) -> Result<(), RunError> {
+        self.move_pointer(&Pointer::default()).await?;
+        self.delete_all_but(&BTreeSet::new()).await;
+        Ok(())
     }
 
     /// One that cannot be deleted is only waste, which the next run tries again to clear.
     pub(super) async fn delete(&self, objects: impl Iterator<Item = &String>) {
-        for object in objects {
-            let _ = self.objects.delete(&ObjectPath::from(object.as_str())).await;
+        let paths: Vec<_> = objects.map(|object| Ok(ObjectPath::from(object.as_str()))).collect();
+        self.objects.delete_stream(futures_util::stream::iter(paths).boxed()).count().await;
+    }
+
+    /// Clears what earlier runs left behind.
+    pub(super) async fn delete_all_but(&self, needed: &BTreeSet<String>) {
+        let is_earlier = |name: &&String| {
+            let generation = name.split(['-', '.']).nth(2).and_then(|generation| generation.parse::<u64>().ok());
+            self.register.as_ref().is_none_or(|(_, own)| generation.unwrap_or(0) < *own)
+        };
+        let files = self.own_files().await;
+        let waste: Vec<&String> = files.difference(needed).filter(is_earlier).collect();
+        if self.is_folder {
+            waste.into_iter().for_each(|name| _ = fs::remove_file(self.place.join(name)));
+        } else {
+            self.delete(waste.into_iter()).await;
         }
     }
 
-    /// Clears what earlier runs left behind. Nothing must be being written.
-    pub(super) fn delete_all_but(&self, needed: &BTreeSet<String>) {
-        for name in self.own_files().difference(needed) {
-            let _ = fs::remove_file(self.show(name));
-        }
-    }
-
-    /// The objects in the folder, and the halves of any that a crash cut off, which `object_store`
+    /// The objects, and in a folder the halves of any that a crash cut off, which `object_store`
     /// names `OBJECT#N` and does not list. Any other file there is the user's.
-    fn own_files(&self) -> BTreeSet<String> {
-        let entries = self.dir.iter().flat_map(fs::read_dir).flatten().flatten();
+    async fn own_files(&self) -> BTreeSet<String> {
+        let names: Vec<String> = if self.is_folder {
+            let entries = fs::read_dir(&self.place).into_iter().flatten().flatten();
+            entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+        } else {
+            let listed = self.objects.list_with_delimiter(None).await.map_or(Vec::new(), |listed| listed.objects);
+            listed.into_iter().map(|object| object.location.into()).collect()
+        };
         let is_own = |name: &String| {
             let object = name.split_once('#').map_or(name.as_str(), |(object, _)| object);
             let is_object = object.strip_suffix(EXTENSION).is_some_and(|stem| {
@@ -195,14 +277,10 @@ impl Store {
             });
             is_object || (object == POINTER && name != POINTER)
         };
-        entries.filter_map(|entry| entry.file_name().into_string().ok()).filter(is_own).collect()
+        names.into_iter().filter(is_own).collect()
     }
 }
 
 fn checksum(bytes: &[u8]) -> String {
     format!("{:016x}", xxh3_64(bytes))
-}
-
-fn root_cause(error: &dyn std::error::Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
 }

@@ -25,6 +25,8 @@ pub(crate) fn groups_of(task: usize, tasks: usize) -> std::ops::Range<usize> {
 
 enum Rule {
     Shuffle(Shuffle),
+    /// Among these tasks alone.
+    Local(Shuffle, Vec<usize>),
     Fields(Vec<usize>),
     PartialKey(PartialKey),
     All,
@@ -39,11 +41,14 @@ pub(crate) struct Router {
 }
 
 impl Router {
-    pub fn new(grouping: &Grouping, sender: usize, tasks: usize) -> Self {
+    /// `local` has those of the `tasks` that are in the sender's worker.
+    pub fn new(grouping: &Grouping, sender: usize, tasks: usize, local: &[usize]) -> Self {
         let rule = match grouping {
             Grouping::Global => Rule::Global,
             _ if tasks == 1 => Rule::Global,
-            // In one process, every task is local.
+            Grouping::LocalOrShuffle if !local.is_empty() => {
+                Rule::Local(Shuffle::new(sender % local.len()), local.to_vec())
+            }
             Grouping::Shuffle | Grouping::LocalOrShuffle => Rule::Shuffle(Shuffle::new(sender % tasks)),
             Grouping::Fields(key) => Rule::Fields(key.clone()),
             Grouping::PartialKey(key) => Rule::PartialKey(PartialKey::new(key.clone(), tasks)),
@@ -59,6 +64,7 @@ impl Router {
         let tasks = self.tasks;
         match &mut self.rule {
             Rule::Shuffle(shuffle) => shuffle.deal(batch, tasks, send),
+            Rule::Local(shuffle, local) => shuffle.deal(batch, local.len(), |place, batch| send(local[place], batch)),
             Rule::Fields(key) => {
                 scatter_to_owners(batch, &Keys::new(batch, key), tasks, send);
             }

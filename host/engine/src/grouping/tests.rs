@@ -32,7 +32,7 @@ fn deliver(grouping: &Grouping, sender: usize, tasks: usize, input: &Input) -> V
         ]
     };
     let (mut router, mut receivers, mut latest, mut start) =
-        (Router::new(grouping, sender, tasks), vec![Vec::new(); all.len()], vec![-1; tasks], 0);
+        (Router::new(grouping, sender, tasks, &[]), vec![Vec::new(); all.len()], vec![-1; tasks], 0);
     for tuples in input {
         let (mut batch, serials) = (BatchBuilder::new(&fields), start..start + tuples.len());
         serials.clone().for_each(|serial| batch.push(values(serial)));

@@ -3,14 +3,13 @@
 mod pacer;
 mod task;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::backoff::Backoff;
 use crate::batch::Batch;
-use crate::checkpoint::Snapshot;
 use crate::component::{Progress, Read, SavedSplit, SpoutFactory, Unparsed};
 use crate::coordinator::Report;
 use crate::executor::Executor;
@@ -44,11 +43,14 @@ pub(crate) struct SpoutExecutor {
     splits: VecDeque<Split>,
     /// How many splits, from the first, take turns.
     splits_at_once: usize,
-    /// When to ask for the splits, if this executor has task 0 and they are to be asked for.
+    /// When to ask for the splits, if they are to be asked for here.
     listing_due: Option<Instant>,
+    /// What the last answer was. Only what is new goes to the coordinator.
+    listed: Option<HashSet<String>>,
     moved: Moved,
     moved_before_barrier: Moved,
     is_endless: bool,
+    is_paused: bool,
     /// The last barrier has been sent, so nothing more is read.
     is_done: bool,
 }
@@ -61,7 +63,8 @@ impl SpoutExecutor {
         factory: &dyn SpoutFactory,
     ) -> Self {
         Self {
-            listing_due: (tasks[0].context.index == 0).then(Instant::now),
+            listing_due: tasks.first().is_some_and(SpoutTask::lists).then(Instant::now),
+            listed: None,
             base,
             tasks,
             pacer,
@@ -70,6 +73,7 @@ impl SpoutExecutor {
             moved: Moved::new(),
             moved_before_barrier: Moved::new(),
             is_endless: factory.is_endless(),
+            is_paused: false,
             is_done: false,
         }
     }
@@ -84,20 +88,21 @@ impl SpoutExecutor {
                 Some(Message::Credit { link, bytes }) => self.base.outbox.add_credit(link, bytes),
                 Some(Message::Assign { slot, split }) => self.add_split(slot, split),
                 Some(Message::Barrier { barrier, .. }) => self.pass(barrier).await?,
-                Some(Message::Committed) => self.tell_committed().await?,
+                Some(Message::Pause(is_paused)) => self.is_paused = is_paused,
+                Some(Message::Committed(_)) => self.tell_committed().await?,
                 Some(Message::Finish) => return Ok(()),
                 Some(Message::Wake) => {
                     let now = Instant::now();
                     self.splits.iter_mut().take(self.splits_at_once).for_each(|split| _ = split.due.get_or_insert(now));
                 }
-                Some(Message::Tuples { .. } | Message::BarrierStarted) | None => {}
+                Some(Message::Tuples { .. } | Message::BarrierStarted(_)) | None => {}
             }
         }
     }
 
     /// Does what is due, or else waits for that or for a message.
     async fn work(&mut self) -> Result<Option<Message>, Halt> {
-        if self.is_done {
+        if self.is_done || self.is_paused {
             return Ok(self.base.mailbox.take(None).await);
         }
         let now = Instant::now();
@@ -133,7 +138,15 @@ impl SpoutExecutor {
         let started = Instant::now();
         self.listing_due = match self.tasks[0].splits(&self.base.counters).await? {
             Ok(splits) => {
-                self.base.report(Report::Listed { spout: self.base.id, splits });
+                let is_new = |split: &&String| self.listed.as_ref().is_none_or(|listed| !listed.contains(*split));
+                let new: Vec<String> = splits.iter().filter(is_new).cloned().collect();
+                if self.listed.replace(splits.into_iter().collect()).is_none() || !new.is_empty() {
+                    self.base.report(Report::Listed {
+                        spout: self.base.id,
+                        task: self.tasks[0].context.index,
+                        splits: new,
+                    });
+                }
                 self.is_endless.then(|| started + LISTING_PERIOD.max(started.elapsed() * IDLE_TIME_FOR_LISTING_TIME))
             }
             Err(pause) => Some(Instant::now() + pause),
@@ -234,7 +247,8 @@ impl SpoutExecutor {
         self.is_done = barrier.is_last;
         self.base.outbox.send_barrier(barrier);
         self.moved_before_barrier = std::mem::take(&mut self.moved);
-        let splits = (self.moved_before_barrier.iter())
+        let mut snapshot = self.base.snapshot(barrier);
+        snapshot.splits = (self.moved_before_barrier.iter())
             .map(|((_, name), (position, has_ended))| SavedSplit {
                 name: name.to_string(),
                 position: position.clone(),
@@ -242,10 +256,10 @@ impl SpoutExecutor {
             })
             .collect();
         // Before the report, so that the topology cannot end while new splits are on their way.
-        if !self.is_done && !self.is_endless && self.tasks[0].context.index == 0 {
+        if !self.is_done && !self.is_endless && self.tasks.first().is_some_and(SpoutTask::lists) {
             self.list_splits().await?;
         }
-        self.base.report_passed(barrier, Snapshot { splits, ..Snapshot::of(self.base.id) });
+        self.base.report_passed(snapshot);
         Ok(())
     }
 

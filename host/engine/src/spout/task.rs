@@ -15,6 +15,8 @@ pub(super) type Attempt<T> = Result<Result<T, Duration>, Halt>;
 pub(crate) struct SpoutTask {
     pub(super) context: TaskContext,
     factory: Arc<dyn SpoutFactory>,
+    /// What the engine, and not the instance, puts before the names of its splits.
+    prefix: String,
     /// `None` from a crash until the next call.
     instance: Option<Box<dyn Spout>>,
     /// The last call crashed, so the next is as small as can be, and a second crash is final.
@@ -23,13 +25,18 @@ pub(crate) struct SpoutTask {
 }
 
 impl SpoutTask {
-    pub async fn open(context: TaskContext, factory: Arc<dyn SpoutFactory>) -> Result<Self, Fault> {
-        let mut task = Self { context, factory, instance: None, has_crashed: false, outage: Outage::new() };
+    pub async fn open(context: TaskContext, factory: Arc<dyn SpoutFactory>, prefix: String) -> Result<Self, Fault> {
+        let mut task = Self { context, factory, prefix, instance: None, has_crashed: false, outage: Outage::new() };
         match task.instance().await {
             // The first call opens it again, and waits for as long as that takes.
             Ok(_) | Err(Fault::Unavailable(_)) => Ok(task),
             Err(fault) => Err(fault),
         }
+    }
+
+    /// Whether it is asked for the splits: those of the spout, or of its own host.
+    pub(super) fn lists(&self) -> bool {
+        self.context.index == 0 || !self.prefix.is_empty()
     }
 
     async fn instance(&mut self) -> Result<&mut Box<dyn Spout>, Fault> {
@@ -42,7 +49,8 @@ impl SpoutTask {
 
     pub(super) async fn splits(&mut self, counters: &Counters) -> Attempt<Vec<String>> {
         let result = async { self.instance().await?.splits().await }.await;
-        self.settle(result, counters)
+        let prefixed = |splits: Vec<String>| splits.into_iter().map(|split| self.prefix.clone() + &split).collect();
+        self.settle(result.map(prefixed), counters)
     }
 
     pub(super) async fn next(
@@ -52,12 +60,13 @@ impl SpoutTask {
         limit: usize,
         counters: &Counters,
     ) -> Attempt<Read> {
-        let limit = if self.has_crashed { 1 } else { limit };
+        let (split, limit) = (&split[self.prefix.len()..], if self.has_crashed { 1 } else { limit });
         let result = async { self.instance().await?.next(split, position, limit).await }.await;
         self.settle(result, counters)
     }
 
     pub(super) async fn committed(&mut self, split: &str, position: &Batch, counters: &Counters) -> Attempt<()> {
+        let split = &split[self.prefix.len()..];
         let result = async { self.instance().await?.committed(split, position).await }.await;
         self.settle(result, counters)
     }

@@ -1,0 +1,89 @@
+//! Everything that a spec can `use`.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+
+use anyhow::Context;
+use gale_builtins::BuiltIns;
+use gale_engine::Code;
+use gale_spec::{Description, Plan, Problems, Request, Spec, SpecError, SpecPath, Uses};
+use gale_wasm::{Loader, Wasm};
+use tokio::runtime::{Builder, Handle, Runtime};
+
+use crate::definition::Shape;
+
+/// Executors seldom leave a thread idle, and only then would Tokio look at its timers by itself.
+const CALLS_BETWEEN_TIMER_CHECKS: u32 = 16;
+
+/// The threads that executors run on: one for each core.
+pub fn runtime() -> anyhow::Result<Runtime> {
+    Builder::new_multi_thread()
+        .enable_all()
+        .event_interval(CALLS_BETWEEN_TIMER_CHECKS)
+        .build()
+        .context("cannot start threads")
+}
+
+/// A sound spec.
+pub struct Checked {
+    /// What would run.
+    pub plan: Plan,
+    /// The bytes of each component that is not a built-in, by its name.
+    pub(crate) wasm: BTreeMap<String, Wasm>,
+}
+
+/// Compiles each component once. It blocks, so it is for use outside the runtime.
+pub struct Catalog {
+    pub(crate) loader: Loader,
+}
+
+impl Catalog {
+    /// One whose components run on `runtime`.
+    pub fn new(runtime: Handle) -> anyhow::Result<Self> {
+        Ok(Self { loader: Loader::new(runtime)? })
+    }
+
+    /// Checks a spec with the components at its paths, building those that are stale.
+    pub fn check(&mut self, spec: &Spec) -> Result<Checked, SpecError> {
+        let (mut read, mut wasm) = (HashMap::<PathBuf, Result<Wasm, String>>::new(), BTreeMap::new());
+        let find = |loader: &mut Loader, name: &str, path: &SpecPath| {
+            let read_once = || Wasm::read(&path.resolved()).map_err(|error| format!("{error:#}"));
+            let found = read.entry(path.resolved()).or_insert_with(read_once).clone()?;
+            loader.add(&found);
+            Ok(wasm.entry(name.to_owned()).or_insert(found).digest().to_owned())
+        };
+        let (plan, _) = spec.check(&mut Resolver { built_ins: BuiltIns::default(), loader: &mut self.loader, find })?;
+        Ok(Checked { plan, wasm })
+    }
+
+    /// Checks a spec with the components that `shape` names, which the loader has.
+    pub(crate) fn check_defined(&mut self, spec: &Spec, shape: &Shape) -> Result<(Plan, Vec<Code>), SpecError> {
+        let find = |_: &mut Loader, name: &str, _: &SpecPath| {
+            shape.component(name).and_then(|outline| outline.digest.clone()).ok_or("it was not submitted".to_owned())
+        };
+        spec.check(&mut Resolver { built_ins: BuiltIns::default(), loader: &mut self.loader, find })
+    }
+}
+
+struct Resolver<'a, Find> {
+    built_ins: BuiltIns,
+    loader: &'a mut Loader,
+    /// Gives the digest of a component, which the loader then has.
+    find: Find,
+}
+
+impl<Find: FnMut(&mut Loader, &str, &SpecPath) -> Result<String, String>> gale_spec::Catalog for Resolver<'_, Find> {
+    type Code = Code;
+
+    fn resolve(&mut self, request: &Request<'_>, problems: &mut Problems) -> Option<(Description, Code)> {
+        match request.uses {
+            Uses::BuiltIn(name) => self.built_ins.resolve(name, request, problems),
+            Uses::Path(path) => {
+                let found = (self.find)(self.loader, request.name, path);
+                let digest = problems
+                    .accept(request.uses_span, found.map_err(|cause| format!("cannot use `{path}`: {cause}")))?;
+                self.loader.resolve(&digest, path, request, problems)
+            }
+        }
+    }
+}

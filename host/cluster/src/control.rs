@@ -1,0 +1,86 @@
+//! What a command can ask of whoever keeps a topology's records: nimbus, or a `gale run`.
+
+use std::time::Duration;
+
+use gale_engine::{Channel, frame};
+use gale_wasm::{MAX_WASM_BYTES, Wasm};
+use serde::{Deserialize, Serialize};
+
+use crate::definition::{Definition, component_name};
+use crate::depot::Depot;
+use crate::records::{Change, Goal, Wanted};
+use crate::setback::Setback;
+
+/// What both are called in an envelope.
+pub(crate) const CONTROLLER: &str = "nimbus";
+
+#[derive(Deserialize, Serialize)]
+pub(crate) struct Command {
+    pub topology: String,
+    pub verb: Verb,
+}
+
+#[derive(Deserialize, Serialize)]
+pub(crate) enum Verb {
+    /// Which of these components does the store lack?
+    Lacks(Vec<String>),
+    /// Store the component that follows, as a frame.
+    Put,
+    /// The reply is the new version's number.
+    Submit(Box<Definition>, Change),
+    Steer(Steering),
+    /// The reply is a [`crate::status::Sight`]. On a cluster, a command looks for itself.
+    Look,
+}
+
+#[derive(Clone, Copy, Deserialize, Serialize)]
+pub(crate) enum Steering {
+    Activate,
+    Deactivate,
+    Kill { patience: Duration, purges: bool },
+}
+
+impl Steering {
+    pub fn apply(self, topology: &str, wanted: Option<Wanted>) -> Result<Wanted, Setback> {
+        let is_found =
+            |wanted: &Wanted| wanted.now.goal != Goal::Killed || matches!(self, Self::Kill { purges: true, .. });
+        let mut wanted = wanted.filter(is_found).ok_or_else(|| unknown(topology))?;
+        match self {
+            Self::Activate | Self::Deactivate => {
+                let is_active = matches!(self, Self::Activate);
+                let verb = if is_active { "activate" } else { "deactivate" };
+                wanted
+                    .set_active(is_active)
+                    .map_err(|cause| Setback::Command(format!("cannot {verb} `{topology}`: {cause}")))?;
+            }
+            Self::Kill { patience, purges } => {
+                wanted.kill(now().saturating_add(patience.as_millis().try_into().unwrap_or(i64::MAX)), purges);
+            }
+        }
+        Ok(wanted)
+    }
+}
+
+/// In milliseconds since 1970.
+pub(crate) fn now() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+pub(crate) fn unknown(topology: &str) -> Setback {
+    Setback::Command(format!("there is no topology `{topology}`"))
+}
+
+pub(crate) async fn lacking(depot: &Depot, digests: Vec<String>) -> Result<Vec<String>, Setback> {
+    let mut lacking = Vec::new();
+    for digest in digests {
+        if !depot.has(&component_name(&digest)).await? {
+            lacking.push(digest);
+        }
+    }
+    Ok(lacking)
+}
+
+pub(crate) async fn put(depot: &Depot, channel: &mut Channel) -> Result<(), Setback> {
+    let wasm = Wasm::new(frame::read(&mut channel.reader, MAX_WASM_BYTES).await.map_err(Setback::outside)?);
+    depot.put(&component_name(wasm.digest()), wasm.bytes().to_vec()).await
+}

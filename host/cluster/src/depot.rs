@@ -1,0 +1,173 @@
+//! The store: a shared folder or S3. A cluster keeps all that it has there under its id, and each
+//! topology its definitions, components and checkpoints under its name.
+
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{StreamExt, TryStreamExt};
+use gale_engine::{Register, Shared, root_cause};
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
+use object_store::local::LocalFileSystem;
+use object_store::path::Path as ObjectPath;
+use object_store::prefix::PrefixStore;
+use object_store::{ObjectStore, ObjectStoreExt, RetryConfig};
+use reqwest::Url;
+
+use crate::setback::Setback;
+
+/// Past this, whoever asked is told, and a topology goes back to its last commit.
+const RETRIES_FOR: Duration = Duration::from_secs(20);
+
+pub(crate) enum Location {
+    Folder(PathBuf),
+    Bucket { name: String, prefix: ObjectPath },
+}
+
+impl Location {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let parse = |url: Url| match url.scheme() {
+            _ if url.query().is_some() || url.fragment().is_some() || !url.username().is_empty() => None,
+            "file" if text.starts_with("file://") => url.to_file_path().ok().map(Self::Folder),
+            "s3" => Some(Self::Bucket {
+                name: url.host_str()?.to_owned(),
+                prefix: ObjectPath::from_url_path(url.path()).ok()?,
+            }),
+            _ => None,
+        };
+        let expected = || format!("`{text}` is no store; expected file:///ABSOLUTE/PATH or s3://BUCKET/PREFIX");
+        Url::parse(text).ok().and_then(parse).ok_or_else(expected)
+    }
+}
+
+/// Some part of the store.
+#[derive(Clone)]
+pub(crate) struct Depot {
+    objects: Arc<dyn ObjectStore>,
+    /// A folder, or a URL to show.
+    place: PathBuf,
+    is_folder: bool,
+}
+
+impl Depot {
+    pub fn open(url: &str) -> Result<Self, Setback> {
+        match Location::parse(url).map_err(Setback::Command)? {
+            Location::Folder(folder) => Self::folder(folder),
+            Location::Bucket { name, prefix } => {
+                let bucket = bucket(name).map_err(|cause| Setback::Command(format!("cannot use `{url}`: {cause}")))?;
+                Ok(Self { objects: Arc::new(PrefixStore::new(bucket, prefix)), place: url.into(), is_folder: false })
+            }
+        }
+    }
+
+    /// It need not exist yet.
+    pub fn folder(place: PathBuf) -> Result<Self, Setback> {
+        let prefix = std::path::absolute(&place).ok().and_then(|full| ObjectPath::from_absolute_path(full).ok());
+        let prefix = prefix.ok_or_else(|| Setback::Command(format!("cannot use `{}` as a store", place.display())))?;
+        let objects = Arc::new(PrefixStore::new(LocalFileSystem::new().with_fsync(true), prefix));
+        Ok(Self { objects, place, is_folder: true })
+    }
+
+    /// One that lasts as long as the process.
+    pub fn in_memory() -> Self {
+        Self { objects: Arc::new(object_store::memory::InMemory::new()), place: PathBuf::new(), is_folder: false }
+    }
+
+    pub fn within(&self, name: &str) -> Self {
+        let objects = Arc::new(PrefixStore::new(self.objects.clone(), path(name)));
+        Self { objects, place: self.place.join(name), is_folder: self.is_folder }
+    }
+
+    pub fn of_topology(&self, name: &str) -> Self {
+        self.within("topologies").within(name)
+    }
+
+    pub fn show(&self) -> impl std::fmt::Display {
+        self.place.display()
+    }
+
+    /// State is the users' data, so a new folder is for the cluster's own user alone.
+    pub fn create(&self) -> Result<(), Setback> {
+        if self.is_folder {
+            let made = std::fs::DirBuilder::new().mode(0o700).recursive(true).create(&self.place);
+            made.map_err(|error| self.fault("make", "", &error))?;
+        }
+        Ok(())
+    }
+
+    pub fn checkpoints(&self, register: Arc<dyn Register>, generation: u64) -> Shared {
+        let Self { objects, place, is_folder } = self.within("checkpoints");
+        Shared { objects, place, is_folder, register, generation }
+    }
+
+    fn fault(&self, verb: &str, name: &str, error: &dyn std::error::Error) -> Setback {
+        Setback::Outside(format!("cannot {verb} `{}`: {}", self.place.join(name).display(), root_cause(error)))
+    }
+
+    pub async fn put(&self, name: &str, bytes: Vec<u8>) -> Result<(), Setback> {
+        self.objects.put(&path(name), bytes.into()).await.map(drop).map_err(|error| self.fault("write", name, &error))
+    }
+
+    pub async fn has(&self, name: &str) -> Result<bool, Setback> {
+        match self.objects.head(&path(name)).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(false),
+            found => found.map(|_| true).map_err(|error| self.fault("read", name, &error)),
+        }
+    }
+
+    pub async fn get(&self, name: &str) -> Result<Vec<u8>, Setback> {
+        match async { self.objects.get(&path(name)).await?.bytes().await }.await {
+            Err(object_store::Error::NotFound { .. }) => Err(self.damaged(name, "is missing")),
+            read => read.map(Vec::from).map_err(|error| self.fault("read", name, &error)),
+        }
+    }
+
+    pub fn damaged(&self, name: &str, cause: &str) -> Setback {
+        Setback::Failed(format!("`{}` {cause}; submit the topology again", self.place.join(name).display()))
+    }
+
+    /// One that stays is only waste.
+    pub async fn delete(&self, name: &str) {
+        let _ = self.objects.delete(&path(name)).await;
+    }
+
+    pub async fn delete_all(&self) -> Result<(), Setback> {
+        if self.is_folder {
+            return match tokio::fs::remove_dir_all(&self.place).await {
+                Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(self.fault("delete", "", &error)),
+                _ => Ok(()),
+            };
+        }
+        let all = self.objects.list(None).map_ok(|object| object.location).boxed();
+        let deleted = self.objects.delete_stream(all).try_for_each(async |_| Ok(())).await;
+        deleted.map_err(|error| self.fault("delete", "", &error))
+    }
+}
+
+/// Letters of any script stay as they are, so that a folder is called what it is said to be.
+fn path(name: &str) -> ObjectPath {
+    ObjectPath::parse(name).unwrap_or_else(|_| ObjectPath::from(name))
+}
+
+fn bucket(name: String) -> Result<impl ObjectStore, String> {
+    let _ = crate::config::cryptography().install_default();
+    let retry = RetryConfig { retry_timeout: RETRIES_FOR, ..RetryConfig::default() };
+    let builder = AmazonS3Builder::from_env().with_bucket_name(name).with_retry(retry);
+    let has = |keys: &[Key]| keys.iter().all(|key| builder.get_config_value(key).is_some());
+    // Left to itself, the library would try the address of EC2's metadata, on whatever network this is.
+    let sources: [&[Key]; 5] = [
+        &[Key::AccessKeyId],
+        &[Key::WebIdentityTokenFile, Key::RoleArn],
+        &[Key::ContainerCredentialsRelativeUri],
+        &[Key::ContainerCredentialsFullUri, Key::ContainerAuthorizationTokenFile],
+        &[Key::MetadataEndpoint],
+    ];
+    if !sources.into_iter().any(has) {
+        return Err("set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_METADATA_ENDPOINT for an instance's role"
+            .to_owned());
+    }
+    let mut endpoints = [Key::S3Endpoint, Key::Endpoint].into_iter().filter_map(|key| builder.get_config_value(&key));
+    let is_plain = endpoints.next().is_some_and(|endpoint| endpoint.starts_with("http://"));
+    builder.with_allow_http(is_plain).build().map_err(|error| root_cause(&error))
+}

@@ -1,0 +1,132 @@
+//! A worker: a process's share of one topology. `gale run` has one, and a supervisor starts them.
+//!
+//! It runs one generation at a time. The lead begins each (`lead.rs`): every worker prepares the
+//! assignment, any earlier run yields, the generation is raised, and all join it (`run.rs`).
+
+mod lead;
+mod prepare;
+mod process;
+mod run;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use async_trait::async_trait;
+use gale_engine::{Console, Store};
+use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+
+use crate::catalog::Catalog;
+use crate::depot::Depot;
+use crate::network::{Line, Network};
+use crate::records::{Assignment, Generation, Outcome};
+use crate::setback::Setback;
+use crate::status::{LeadReport, View};
+use prepare::Prepared;
+pub use process::{WorkerOptions, run};
+pub(crate) use run::Open;
+use run::{Run, Ticket};
+
+/// Where a topology's commits and outcomes are recorded.
+#[async_trait]
+pub(crate) trait Home: Send + Sync {
+    /// Raises the generation, so that no earlier run can commit. It fails unless `assignment` is the current one.
+    async fn begin(&self, assignment: &Assignment) -> Result<Generation, Setback>;
+
+    fn store(&self, generation: &Generation) -> Arc<Store>;
+
+    /// It is ignored unless this worker leads.
+    async fn report(&self, outcome: Outcome);
+
+    /// What keeps commits from being made, if anything does.
+    fn hindrance(&self) -> Option<String> {
+        None
+    }
+}
+
+/// What a worker is asked by its lead, by its peers and by commands.
+#[derive(Deserialize, Serialize)]
+pub(crate) enum Request {
+    /// Load and check all that it needs, while any run goes on. The reply is a digest of the plan.
+    Prepare(Assignment),
+    /// End any run of an assignment up to this revision, with a commit if that can be had.
+    Yield(u64),
+    /// Take part in a run. The connection goes on as the link to the worker of this index.
+    Join(Ticket, usize),
+    Report,
+}
+
+pub(crate) fn title(id: &str) -> String {
+    format!("worker {id}")
+}
+
+/// What a worker is given.
+pub(crate) struct Means {
+    pub id: String,
+    pub topology: String,
+    pub home: Arc<dyn Home>,
+    pub views: watch::Receiver<Arc<View>>,
+    /// The topology's own part of the store.
+    pub depot: Depot,
+    /// `None` under `gale run`.
+    pub network: Option<Network>,
+    pub console: Arc<dyn Console>,
+    /// Where executors run.
+    pub executors: Handle,
+}
+
+pub(crate) struct Worker {
+    means: Means,
+    catalog: Arc<Mutex<Catalog>>,
+    prepared: Mutex<Option<Prepared>>,
+    run: Mutex<Option<Arc<Run>>>,
+    /// The latest run that opened.
+    pub opened: watch::Sender<Option<Open>>,
+    /// Why the latest attempt to run came to nothing.
+    hindrance: Mutex<Option<String>>,
+}
+
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Worker {
+    pub fn new(means: Means, catalog: Catalog) -> Arc<Self> {
+        let catalog = Arc::new(Mutex::new(catalog));
+        let (prepared, run, opened, hindrance) = Default::default();
+        Arc::new(Self { means, catalog, prepared, run, opened, hindrance })
+    }
+
+    fn live_run(&self) -> Option<Arc<Run>> {
+        locked(&self.run).clone().filter(|run| !run.is_over())
+    }
+
+    /// Ends its run at once, if it has one.
+    pub async fn cancel(&self) {
+        if let Some(run) = self.live_run() {
+            run.cancel().await;
+        }
+    }
+
+    pub fn report(&self) -> LeadReport {
+        let running = self.live_run().and_then(|run| run.open());
+        LeadReport {
+            is_running: running.is_some(),
+            is_quiet: running.is_some_and(|open| open.stats.is_quiet()),
+            progress: self.opened.borrow().as_ref().map(Open::progress),
+            hindrance: self.means.home.hindrance().or(locked(&self.hindrance).clone()),
+        }
+    }
+
+    async fn answer(self: Arc<Self>, request: Request, line: Line) {
+        match request {
+            Request::Prepare(assignment) => line.reply(self.prepare(assignment).await).await,
+            Request::Yield(revision) => {
+                self.yield_run(revision).await;
+                line.reply(Ok(())).await;
+            }
+            Request::Join(ticket, from) => self.admit(ticket, from, line).await,
+            Request::Report => line.reply(Ok(self.report())).await,
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! The binary as a cluster, on real ZooKeeper and S3 servers that the tests start.
+
+mod chaos;
+mod faults;
+mod feed;
+#[expect(dead_code, reason = "it is shared with the tests of `gale run`")]
+#[path = "../e2e/harness.rs"]
+mod harness;
+mod hosts;
+mod lifecycle;
+mod net;
+mod rig;
+mod safety;
+mod servers;
+mod stores;
+mod up;
