@@ -24,6 +24,7 @@ fn send(rig: &Rig, member: Option<&Rig>, address: SocketAddr, bytes: &[u8]) -> S
     let pem = |rig: &Rig, key: &str| CertificateDer::from_pem_slice(rig.setting(key).as_bytes()).unwrap();
     let mut roots = rustls::RootCertStore::empty();
     roots.add(pem(rig, "authority")).unwrap();
+    #[expect(deprecated, reason = "there is only one provider")]
     let builder = rustls::ClientConfig::builder().with_root_certificates(roots);
     let mut tls = match member {
         None => builder.with_no_client_auth(),

@@ -49,12 +49,13 @@ impl Server {
         let words = enter.iter().cloned().chain(java.into_iter().chain(main).map(str::to_owned)).collect();
         let mut server = Self::new(format!("{ip}:{port}"), words, dir);
         let mut settings = format!(
-            "dataDir=.\nclientPortAddress={ip}\nclientPort={port}\ntickTime=500\ninitLimit=10\nsyncLimit=5\nmaxClientCnxns=0\nadmin.enableServer=false\n"
+            "dataDir=./data\nclientPortAddress={ip}\nclientPort={port}\ntickTime=500\ninitLimit=10\nsyncLimit=5\nmaxClientCnxns=0\nadmin.enableServer=false\n"
         );
         for (id, peer) in (1..).zip(peers) {
             settings += &format!("server.{id}={peer}:2888:3888\n");
             if peer == ip {
-                fs::write(server.dir.join("myid"), id.to_string()).unwrap();
+                fs::create_dir(server.dir.join("data")).unwrap();
+                fs::write(server.dir.join("data/myid"), id.to_string()).unwrap();
             }
         }
         fs::write(server.dir.join("zoo.cfg"), settings).unwrap();

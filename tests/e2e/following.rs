@@ -127,7 +127,8 @@ fn a_part_that_is_moved_away_is_followed_by_a_new_one() {
     expect_lines(&project, "one");
     // The part is held open until the epoch after its last tuple is committed.
     wait_until("the place is committed", || {
-        project.read(".gale/test/commit.json").contains("manifest\":{") && project.list(".gale/test").len() == 3
+        project.read(".gale/test/commit.json").contains("manifest\":{")
+            && project.list(".gale/test").iter().filter(|name| name.ends_with(".gale")).count() == 1
     });
     fs::rename(project.path("out/part-0-000000.txt"), project.path("taken")).unwrap();
     project.append("app.log", "two\n");

@@ -10,8 +10,9 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 /// Long enough for a first build of the guests on a busy machine. It only turns a hang into a failure.
-static PATIENCE: LazyLock<Duration> =
-    LazyLock::new(|| Duration::from_secs(std::env::var("GALE_PATIENCE").map_or(180, |seconds| seconds.parse().unwrap())));
+static PATIENCE: LazyLock<Duration> = LazyLock::new(|| {
+    Duration::from_secs(std::env::var("GALE_PATIENCE").map_or(180, |seconds| seconds.parse().unwrap()))
+});
 
 pub fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
