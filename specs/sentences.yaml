@@ -1,5 +1,6 @@
 # Counts the words from a WASM spout, and prints the leaders each second. Try --set lines=1000000000 and Ctrl-C.
 name: sentences
+workers: 2
 params: {lines: 3000, rate: 1000}
 
 spouts:

@@ -1,6 +1,7 @@
 name: bench
 params: {input: ../../specs/data/genesis.txt, epoch: 1s}
 epoch: ${epoch}
+workers: 2
 
 spouts:
   lines:
@@ -20,7 +21,7 @@ bolts:
     use: ./tally
     parallelism: 2
     tick: 50ms
-    inputs: {count: shuffle}
+    inputs: {count: local-or-shuffle}
   report:
     use: stdout
     with: {format: jsonl}

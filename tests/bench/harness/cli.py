@@ -7,6 +7,7 @@ import sys
 from types import FrameType
 
 from . import inputs, machine, report
+from .cluster import GaleCluster
 from .gale import Gale
 from .inputs import WORKLOADS
 from .model import BenchError, Engine, Input, Result
@@ -16,9 +17,11 @@ from .process import say, scratch
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # Gale's ratio to itself with no commits is what they cost.
 PEERS: dict[str, Engine] = {
+    "gale": Gale(),
     "gale-volatile": Gale("gale-volatile", "Gale, no commit until the end", "24h"),
     **OTHER_ENGINES,
 }
+CLUSTER_PEERS = ["gale", "flink-two"]
 
 
 class MismatchError(BenchError):
@@ -45,8 +48,9 @@ def _benchmark(options: argparse.Namespace) -> report.Report:
         raise BenchError("the benchmark needs Linux, to pin the engines to cores")
     cores = machine.choose_cores(options.cores)
     workloads = [WORKLOADS[name] for name in WORKLOADS if name in (options.workload or WORKLOADS)]
-    gale = Gale()
-    engines: list[Engine] = [gale, *(PEERS[n] for n in PEERS if n in (options.peer or PEERS))]
+    gale = GaleCluster() if options.cluster else Gale()
+    usual = [name for name in PEERS if (name in CLUSTER_PEERS) == options.cluster]
+    engines: list[Engine] = [gale, *(PEERS[n] for n in PEERS if n in (options.peer or usual))]
 
     # Whatever can fail to install does so before the long part.
     for engine in engines:
@@ -102,8 +106,9 @@ def _parser() -> argparse.ArgumentParser:
         "--peer",
         action="append",
         choices=[*PEERS, "none"],
-        help="repeatable (default: all); none runs Gale alone",
+        help="repeatable (default: all of the same size); none runs Gale alone",
     )
+    add("--cluster", action="store_true", help="measure Gale on two workers, not in one process")
     add("--runs", type=_count, default=3, help="runs to take the median of (default: 3)")
     add(
         "--scale",

@@ -33,20 +33,24 @@ class Gale:
         command = [str(self.binary), "run", str(SPEC), "--set", f"input={data.repeated}"]
         command += ["--set", f"epoch={self.epoch}"]
         run = trace(self.name, command, folder, cores, data.time_limit_s)
+        return result_of(run.lines, run.resident_bytes)
 
-        tasks: dict[int, Answer] = {}
-        progress: list[tuple[float, int]] = []
-        for at, line in run.lines:
-            task, so_far = _parse(line)
-            tasks[task] = so_far
-            if words := sum(each.words for each in tasks.values()):
-                progress.append((at, words))
-        if not progress:
-            raise BenchError("gale reported no words")
-        first_at, _ = progress[0]
-        _, words = progress[-1]
-        answer = Answer(words, sum(each.checksum for each in tasks.values()))
-        return Result(answer, steady_rate(progress), first_at, run.resident_bytes)
+
+def result_of(lines: list[tuple[float, str]], resident_bytes: int) -> Result:
+    """From the tallies that the sink printed, each with the seconds since the launch."""
+    tasks: dict[int, Answer] = {}
+    progress: list[tuple[float, int]] = []
+    for at, line in lines:
+        task, so_far = _parse(line)
+        tasks[task] = so_far
+        if words := sum(each.words for each in tasks.values()):
+            progress.append((at, words))
+    if not progress:
+        raise BenchError("gale reported no words")
+    first_at, _ = progress[0]
+    _, words = progress[-1]
+    answer = Answer(words, sum(each.checksum for each in tasks.values()))
+    return Result(answer, steady_rate(progress), first_at, resident_bytes)
 
 
 def steady_rate(progress: list[tuple[float, int]]) -> float | None:

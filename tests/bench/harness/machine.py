@@ -9,11 +9,13 @@ from pathlib import Path
 from .model import BenchError
 from .process import say
 
+ZOOKEEPER = "/usr/share/zookeeper/bin/zkServer.sh"
 PACKAGES = {
     "bible": "bible-kjv",
     "java": "default-jdk-headless",
     "javac": "default-jdk-headless",
     "mvn": "maven",
+    ZOOKEEPER: "zookeeper",
 }
 
 
@@ -49,6 +51,11 @@ def require(*programs: str) -> None:
             f"{', '.join(missing)} not found. On Debian or Ubuntu, run: "
             f"sudo apt-get install {' '.join(packages)}"
         )
+
+
+def require_zookeeper() -> None:
+    if "ZOOKEEPER_HOME" not in os.environ:
+        require(ZOOKEEPER)
 
 
 def _apt() -> list[str] | None:

@@ -56,6 +56,7 @@ PEERS = {
         Peer("flink", "Flink 2.3.0, heap, a checkpoint a second", "flink", ("heap",)),
         Peer("flink-rocksdb", "Flink 2.3.0, RocksDB, a checkpoint a second", "flink", ("rocksdb",)),
         Peer("flink-volatile", "Flink 2.3.0, heap, no checkpoints", "flink", ("volatile",)),
+        Peer("flink-two", "Flink 2.3.0, heap, two task managers", "flink", ("two",)),
         Peer("storm", "Storm 2.8.3, acked, counts not saved", "storm", ()),
     )
 }

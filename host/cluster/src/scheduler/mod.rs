@@ -131,7 +131,8 @@ impl<NewId: FnMut() -> String> Crew<'_, NewId> {
         let may_grow = component.can_rescale || members.is_empty();
         for Host { name, .. } in self.hosts {
             let is_member = members.contains(name);
-            if (is_member || may_grow) && (self.is_on(name) || self.add(|host| host == name)) && !is_member {
+            let has_worker = (is_member || may_grow) && (self.is_on(name) || self.add(|host| host == name));
+            if has_worker && !is_member {
                 members.push(name.clone());
             }
         }

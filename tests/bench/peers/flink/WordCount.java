@@ -25,8 +25,8 @@ import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.util.Collector;
 
 /**
- * Usage: WordCount TEXT PASSES heap|rocksdb|volatile. Chained operators and object reuse. The first two
- * variants take a checkpoint a second; the last keeps its state on the heap and takes none.
+ * Usage: WordCount TEXT PASSES heap|rocksdb|two|volatile. Chained operators and object reuse. All but
+ * the last take a checkpoint a second. `two` has two task managers, which talk over TCP but share a JVM.
  */
 public class WordCount {
     static class Split implements FlatMapFunction<Long, String> {
@@ -73,6 +73,10 @@ public class WordCount {
         if (!variant.equals("volatile")) {
             config.set(CheckpointingOptions.CHECKPOINTING_INTERVAL, Duration.ofSeconds(1))
                 .set(CheckpointingOptions.CHECKPOINTS_DIRECTORY, Files.createTempDirectory("flink").toUri().toString());
+        }
+        if (variant.equals("two")) {
+            config.set(TaskManagerOptions.MINI_CLUSTER_NUM_TASK_MANAGERS, 2)
+                .set(TaskManagerOptions.NUM_TASK_SLOTS, (Runtime.getRuntime().availableProcessors() + 1) / 2);
         }
         if (variant.equals("rocksdb")) {
             config.set(StateBackendOptions.STATE_BACKEND, "rocksdb")
