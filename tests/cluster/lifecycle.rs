@@ -145,7 +145,11 @@ bolts:
     assert!(failed["error"].as_str().unwrap().contains("1001 is unlucky\n  tuple: {\"n\":1001"), "{failed}");
     assert!(rig.gale(&["status", "test"]).expect(0, &[]).stdout.contains("error: `probe` failed on a tuple"));
 
-    // A version that cannot open changes nothing.
+    // A version that cannot open changes nothing, even if it is to start anew and finds out only at the last.
+    std::fs::create_dir_all(rig.project.path("other/part-0-000000.jsonl")).unwrap();
+    rig.project.spec(&spec("nothing").replace("dir: out", "dir: other, existing: replace"));
+    rig.gale(&["submit", "spec.yaml", "--fresh"]).expect(2, &["`save` cannot start"]);
+
     rig.project.spec(&spec("nothing").replace("every: 1001", "every: 0"));
     rig.gale(&["submit", "spec.yaml"]).expect(2, &["spec.yaml:6:3", "`every` must be 1 or more"]);
     assert_eq!((&rig.status()["status"], &rig.status()["version"]), (&json!("failed"), &json!(1)));
@@ -200,6 +204,36 @@ bolts: {probe: {use: guests/probe, with: {mishap: sleep}, limits: {call: 1h}, ho
     );
     rig.gale(&["kill", "stuck", "-w", "0.2"]).expect(0, &[]);
     feed.verify(&rig);
+}
+
+#[test]
+fn two_topologies_cannot_write_to_one_folder() {
+    let spec = "epoch: 1h\nspouts: {numbers: {use: guests/numbers, with: {to: 9, linger: true}}}\nbolts: {save: {use: file, with: {dir: out}, inputs: {numbers: shuffle}}}";
+    let (rig, mut local) = (Rig::new(&["a"]), Rig::local());
+    rig.project.spec(spec);
+    let submit = |name| rig.gale(&["submit", "spec.yaml", "--name", name]);
+    let mut both = std::thread::scope(|scope| {
+        ["one", "two"].map(|name| scope.spawn(move || submit(name))).map(|it| it.join().unwrap())
+    });
+    both.sort_by_key(|ended| ended.status);
+    let [accepted, refused] = both;
+    accepted.expect(0, &[]);
+    refused.expect(2, &["`save` cannot start: the topology `", "already"]);
+    local.launch(spec);
+    local.gale(&["run", "spec.yaml", "--state", "other"]).expect(2, &["another run writes to"]);
+}
+
+#[test]
+fn a_supervisor_that_cannot_start_a_worker_is_passed_over() {
+    let mut rig = Rig::new(&["b"]);
+    std::fs::copy(rig.project.path("cluster.yaml"), rig.project.path("own.yaml")).unwrap();
+    rig.variables.push(("GALE_CLUSTER".to_owned(), "own.yaml".to_owned()));
+    rig.supervisor("a", 4);
+    rig.variables.clear();
+    std::fs::remove_file(rig.project.path("own.yaml")).unwrap();
+    let submitted = rig.submit("spouts: {numbers: {use: guests/numbers, with: {to: 1, linger: true}}}");
+    assert!(submitted.stdout.contains("`a` could not start a worker") && supervisors(&rig.status()) == ["b"]);
+    assert!(rig.project.read("a/logs/test.log").contains("cannot use the cluster file"));
 }
 
 #[test]

@@ -8,6 +8,8 @@ mod feed;
 mod harness;
 mod hosts;
 mod lifecycle;
+mod live;
+mod moving;
 mod net;
 mod rig;
 mod safety;

@@ -44,6 +44,30 @@ impl Rig {
         Self::bare().started(supervisors)
     }
 
+    /// With no cluster, so that commands address a `gale run`.
+    pub fn local() -> Self {
+        let mut rig = Self::init("127.0.0.1:1", None);
+        rig.variables.push(("GALE_CLUSTER".to_owned(), String::new()));
+        rig
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.variables.iter().any(|(name, _)| name == "GALE_CLUSTER")
+    }
+
+    /// Submits the spec, or runs it.
+    #[track_caller]
+    pub fn launch(&mut self, body: &str) {
+        if self.is_local() {
+            self.project.spec(body);
+            self.daemons.remove("run").map(|mut ended| ended.wait());
+            self.spawn("run", &["run", "spec.yaml"]);
+        } else {
+            self.submit(body);
+        }
+        self.until_status("active");
+    }
+
     pub fn started(mut self, supervisors: &[&str]) -> Self {
         self.nimbus("nimbus");
         supervisors.iter().for_each(|name| self.supervisor(name, 4));

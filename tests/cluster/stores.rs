@@ -24,6 +24,24 @@ fn a_folder_that_is_not_really_shared_is_found_out_before_anything_is_written() 
 }
 
 #[test]
+fn while_the_folder_is_away_nothing_is_committed_and_it_is_not_made_anew() {
+    let rig = Rig::new(&["a", "b"]);
+    let mut feed = Feed::start(&rig.project, 50_000);
+    rig.submit(&feed::spec(2));
+    feed.flows();
+    std::fs::rename(rig.project.path("store"), rig.project.path("away")).unwrap();
+    rig.until("it says so", |status| {
+        status["status"] == "recovering" && status["notes"][0].to_string().contains("is away")
+    });
+    // A write that was under way at that very moment may have made a part of it.
+    let _ = std::fs::remove_dir_all(rig.project.path("store"));
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    assert!(!rig.project.path("store").exists());
+    std::fs::rename(rig.project.path("away"), rig.project.path("store")).unwrap();
+    feed.verify(&rig);
+}
+
+#[test]
 fn a_topology_recovers_from_s3_waits_while_that_is_away_and_is_purged_from_it() {
     let s3 = Server::s3();
     let mut rig = Rig::init(Server::shared_zookeeper(), Some("s3://gale/under/here"));

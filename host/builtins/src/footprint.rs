@@ -28,7 +28,9 @@ pub struct Footprint {
     pub usage: Usage,
     /// The path.
     pub path: SpecPath,
-    /// Where the spec gives it.
+    /// The setting that gives it.
+    pub key: &'static str,
+    /// Where the spec has that.
     pub span: Span,
 }
 
@@ -43,7 +45,7 @@ impl Footprint {
             (Uses::BuiltIn(name), Role::Bolt) if name == "file" => (Usage::Writes, "dir"),
             _ => return None,
         };
-        Some(Self { usage, path: request.path(key)?, span: request.with.span_of(key) })
+        Some(Self { usage, path: request.path(key)?, key, span: request.with.span_of(key) })
     }
 
     /// The nearest folder that exists and holds what is used.

@@ -4,6 +4,7 @@ mod discard;
 mod file_bolt;
 mod file_spout;
 mod footprint;
+mod memory;
 mod read;
 mod stdin;
 mod stdout;
@@ -16,6 +17,7 @@ use gale_engine::Code;
 use gale_spec::{Description, Problems, Request, Role, suggest};
 
 pub use footprint::{Footprint, Usage};
+pub use memory::Memory;
 pub use write::RowPrinter;
 
 type Resolve = fn(&Request<'_>, &mut Claims, &mut Problems) -> Option<(Description, Code)>;
@@ -29,12 +31,16 @@ const BUILT_INS: [(Role, &str, Resolve); 5] = [
 ];
 
 /// Finds the built-ins of one spec.
-#[derive(Default)]
 pub struct BuiltIns {
     claims: Claims,
 }
 
 impl BuiltIns {
+    /// They go on from what earlier ones left in `memory`.
+    pub fn new(memory: Memory) -> Self {
+        Self { claims: Claims { memory, ..Claims::default() } }
+    }
+
     /// The built-in called `name`, as [`gale_spec::Catalog::resolve`] asks for it.
     pub fn resolve(
         &mut self,
@@ -66,6 +72,7 @@ struct Claims {
     owners: HashMap<String, String>,
     /// The real path of each file that is read, and its reader.
     inputs: Vec<(PathBuf, String)>,
+    memory: Memory,
 }
 
 impl Claims {

@@ -11,6 +11,8 @@ use gale_engine::DroppedState;
 
 use crate::exit::Exit;
 
+pub const USUAL_PROBATION: &str = "2s";
+const LONGEST_PROBATION: Duration = Duration::from_secs(3600);
 const CLUSTER_VARIABLE: &str = "GALE_CLUSTER";
 
 /// A stream processor that runs YAML topologies of WASM components.
@@ -39,6 +41,9 @@ pub enum Command {
         state: Option<PathBuf>,
         #[command(flatten)]
         resuming: Resuming,
+        /// When the spec or a component's source is saved, build it and change the topology
+        #[arg(long)]
+        watch: bool,
     },
     /// Check a spec and its components, without running it
     Check(SpecArguments),
@@ -49,17 +54,60 @@ pub enum Command {
         #[command(flatten)]
         params: Params,
     },
-    /// Start a topology on a cluster, and return when it runs
-    Submit {
+    /// Start a topology on a cluster, or change the running one of that name, and return when it runs
+    Submit(Submit),
+    /// Change a component's code while it runs, keeping its state; if the new code fails, the old goes on
+    Swap {
         #[command(flatten)]
-        spec: SpecArguments,
-        /// Call it this, whatever the spec says
-        #[arg(long, value_parser = parse_name)]
-        name: Option<String>,
+        topology: Topology,
+        /// The component's name
+        component: String,
+        /// A folder of source, or a .wasm file
+        path: PathBuf,
         #[command(flatten)]
-        resuming: Resuming,
+        probation: Probation,
+        #[command(flatten)]
+        dropping: Dropping,
+    },
+    /// Go back to the version before, dropping the fields of state that were added since
+    Rollback {
+        #[command(flatten)]
+        topology: Topology,
+        #[command(flatten)]
+        dropping: Dropping,
+    },
+    /// List a topology's versions
+    History(Topology),
+    /// Change a topology's size while it runs, and spread its workers anew
+    Rebalance {
+        #[command(flatten)]
+        topology: Topology,
+        /// How many workers
+        #[arg(short = 'n', long, value_parser = clap::value_parser!(u16).range(1..=1000))]
+        workers: Option<u16>,
+        /// How many executors a component has; more than its tasks raises those
+        #[arg(short, long, value_name = "COMPONENT=EXECUTORS", value_parser = parse_executors)]
+        executors: Vec<(String, usize)>,
+        #[command(flatten)]
+        dropping: Dropping,
+    },
+    /// Hand a supervisor's work over to others, until it is started again
+    Drain {
+        /// The supervisor's name
+        #[arg(value_parser = parse_host_name)]
+        supervisor: String,
+        /// Let it take work again
+        #[arg(long)]
+        undo: bool,
         #[command(flatten)]
         cluster: ClusterArgument,
+    },
+    /// Write a topology's last commit with its spec and components, for `submit --from`
+    Save {
+        #[command(flatten)]
+        topology: Topology,
+        /// A new folder, file:///PATH or s3://BUCKET/PREFIX
+        url: String,
     },
     /// List the topologies
     List(Target),
@@ -176,6 +224,43 @@ pub struct Resuming {
     /// Start anew, and lose the state of an unfinished run
     #[arg(long)]
     pub fresh: bool,
+    #[command(flatten)]
+    pub dropping: Dropping,
+}
+
+#[derive(Args)]
+pub struct Submit {
+    /// The topology's YAML file [default: the one that was saved, under --from]
+    #[arg(required_unless_present = "from")]
+    pub spec: Option<PathBuf>,
+    #[command(flatten)]
+    pub params: Params,
+    /// Call it this, whatever the spec says
+    #[arg(long, value_parser = parse_name)]
+    pub name: Option<String>,
+    #[command(flatten)]
+    pub resuming: Resuming,
+    /// Go on from what `gale save` wrote there, and lose any other state
+    #[arg(long, value_name = "URL", conflicts_with = "fresh")]
+    pub from: Option<String>,
+    /// Only print how it differs from the running topology
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub probation: Probation,
+    #[command(flatten)]
+    pub target: Target,
+}
+
+#[derive(Args)]
+pub struct Probation {
+    /// How long new code runs before any of its work is committed
+    #[arg(long, value_name = "DURATION", default_value = USUAL_PROBATION, value_parser = parse_probation)]
+    pub probation: Duration,
+}
+
+#[derive(Args)]
+pub struct Dropping {
     /// Go on without this saved state
     #[arg(long, value_name = "COMPONENT[.FIELD]")]
     pub drop_state: Vec<DroppedState>,
@@ -214,8 +299,12 @@ pub struct Target {
 }
 
 impl Target {
+    pub fn is_cluster(&self) -> bool {
+        self.state.is_none() && self.cluster.path().is_some()
+    }
+
     pub fn client(&self) -> Result<Client, Exit> {
-        match self.state.is_none() && self.cluster.path().is_some() {
+        match self.is_cluster() {
             true => Ok(Client::of_cluster(self.cluster.file()?)?),
             false => Ok(Client::local(self.state.clone())),
         }
@@ -249,6 +338,16 @@ impl From<ListenArguments> for Listen {
 
 fn parse_assignment(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("expected NAME=VALUE")
+}
+
+fn parse_executors(text: &str) -> Result<(String, usize), &'static str> {
+    let parse = |(name, count): (&str, &str)| Some((name.to_owned(), count.parse().ok()?));
+    text.split_once('=').and_then(parse).ok_or("expected COMPONENT=EXECUTORS, such as count=4")
+}
+
+pub fn parse_probation(text: &str) -> Result<Duration, &'static str> {
+    let parsed = humantime::parse_duration(text).ok().filter(|probation| *probation <= LONGEST_PROBATION);
+    parsed.ok_or("expected a duration of up to an hour, with a unit, such as 0s, 500ms or 1m")
 }
 
 fn parse_name(text: &str) -> Result<String, String> {

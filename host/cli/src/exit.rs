@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use gale_cluster::Setback;
+use gale_cluster::{Refusal, Setback};
 use gale_spec::{Problems, Spec, SpecError};
 use serde_json::json;
 
@@ -32,6 +32,15 @@ impl From<Setback> for Exit {
     }
 }
 
+impl From<Refusal> for Exit {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Spec(error) => Self::Spec(error),
+            Refusal::Other(setback) => setback.into(),
+        }
+    }
+}
+
 impl From<anyhow::Error> for Exit {
     fn from(error: anyhow::Error) -> Self {
         Self::Failed(format!("{error:#}"))
@@ -49,16 +58,19 @@ impl Exit {
 
     /// Tells the user on standard error.
     pub fn report(self, as_json: bool) -> ExitCode {
-        let text = match &self {
+        terminal::tell(&self.text(as_json));
+        ExitCode::from(if matches!(self, Self::Failed(_)) { 1 } else { 2 })
+    }
+
+    pub fn text(&self, as_json: bool) -> String {
+        match self {
             Self::Spec(error) if as_json => json!({"errors": problems(error)}).to_string(),
             Self::Usage(message) | Self::Failed(message) if as_json => {
                 json!({"errors": [{"message": message}]}).to_string()
             }
             Self::Spec(error) => error.to_string(),
             Self::Usage(message) | Self::Failed(message) => format!("error: {message}"),
-        };
-        terminal::tell(&text);
-        ExitCode::from(if matches!(self, Self::Failed(_)) { 1 } else { 2 })
+        }
     }
 }
 

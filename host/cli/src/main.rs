@@ -2,24 +2,26 @@
 
 mod arguments;
 mod build;
+mod change;
 mod check;
 mod daemons;
 mod exit;
 mod manage;
 mod run;
 mod state;
-mod submit;
 mod summary;
 mod terminal;
 mod up;
+mod watch;
 
 use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::Parser;
+use gale_cluster::{Edit, Terms};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use arguments::{Cli, ClusterCommand, Command};
+use arguments::{Cli, ClusterCommand, Command, Dropping};
 use exit::Exit;
 
 #[global_allocator]
@@ -39,13 +41,25 @@ fn main() -> ExitCode {
 }
 
 fn obey(command: Command, json: bool) -> Result<(), Exit> {
+    let terms = |dropping: Dropping| Terms { dropped: dropping.drop_state, ..Terms::default() };
     match command {
-        Command::Run { spec, state, resuming } => run::run(&spec, state.as_deref(), resuming, json),
+        Command::Run { spec, state, resuming, watch } => run::run(&spec, state.as_deref(), resuming, watch, json),
         Command::Check(spec) => check::check(&spec, json),
         Command::Build { path, params } => build::build(&path, &params, json),
-        Command::Submit { spec, name, resuming, cluster } => {
-            submit::submit(&spec, name, resuming, cluster.file()?, json)
+        Command::Submit(submit) => change::submit(submit, json),
+        Command::Swap { topology, component, path, probation, dropping } => {
+            change::swap(&topology, component, path, &Terms { probation: probation.probation, ..terms(dropping) }, json)
         }
+        Command::Rollback { topology, dropping } => {
+            change::apply(&topology.name, &topology.target, &Edit::Rollback, &terms(dropping), json)
+        }
+        Command::Rebalance { topology, workers, executors, dropping } => {
+            let edit = Edit::Rebalance(workers.map(usize::from), executors);
+            change::apply(&topology.name, &topology.target, &edit, &terms(dropping), json)
+        }
+        Command::History(topology) => manage::history(&topology, json),
+        Command::Save { topology, url } => manage::save(&topology, &url, json),
+        Command::Drain { supervisor, undo, cluster } => manage::drain(cluster.file()?, &supervisor, undo, json),
         Command::List(target) => manage::list(&target, json),
         Command::Status(topology) => manage::status(&topology, json),
         Command::State { topology, component, key } => state::show(&topology, &component, &key, json),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gale_cluster::{Client, Phase, Setback, Status, WorkerStatus};
+use gale_cluster::{Client, ClusterFile, Entry, Phase, Setback, Status, WorkerStatus};
 use gale_engine::printable;
 use serde_json::json;
 
@@ -61,7 +61,7 @@ pub fn status(Topology { name, target }: &Topology, as_json: bool) -> Result<(),
 }
 
 pub fn set_active(Topology { name, target }: &Topology, is_active: bool, as_json: bool) -> Result<(), Exit> {
-    conclude(&with_client(target, async |client| client.set_active(name, is_active).await)?, as_json)
+    conclude(&with_client(target, async |client| client.set_active(name, is_active).await)?, json!({}), as_json)
 }
 
 pub fn kill(Topology { name, target }: &Topology, patience: Duration, purges: bool, as_json: bool) -> Result<(), Exit> {
@@ -72,9 +72,61 @@ pub fn kill(Topology { name, target }: &Topology, patience: Duration, purges: bo
     }
 }
 
+pub fn history(Topology { name, target }: &Topology, as_json: bool) -> Result<(), Exit> {
+    let (entries, current) = with_client(target, async |client| client.history(name).await)?;
+    let result = |entry: &Entry| match &entry.refusal {
+        Some(_) => "refused",
+        None if entry.version == current => "current",
+        None => "ran",
+    };
+    if as_json {
+        let describe = |entry: &Entry| {
+            let Entry { version, time, deed, difference, refusal, tried_on, .. } = entry;
+            json!({
+                "version": version, "time": time, "command": deed, "result": result(entry), "difference": difference,
+                "error": refusal, "probation_tuples": tried_on,
+            })
+        };
+        return terminal::print(&entries.iter().map(describe).collect::<serde_json::Value>().to_string());
+    }
+    let row = |entry: &Entry| {
+        let what: Vec<&str> = entry.difference.iter().chain(&entry.refusal).map(String::as_str).collect();
+        vec![
+            entry.version.to_string(),
+            entry.time.clone(),
+            entry.deed.to_string(),
+            result(entry).to_owned(),
+            printable(&what.join("; ")),
+        ]
+    };
+    terminal::print(&summary::table(
+        &["version", "time", "command", "result", "difference"],
+        5,
+        entries.iter().map(row),
+    ))
+}
+
+pub fn save(Topology { name, target }: &Topology, place: &str, as_json: bool) -> Result<(), Exit> {
+    let (version, epoch) = with_client(target, async |client| client.save(name, place).await)?;
+    match as_json {
+        true => terminal::print(&json!({"name": name, "version": version, "epoch": epoch, "url": place}).to_string()),
+        false => terminal::print(&format!("{name}: saved epoch {epoch} of version {version} to {}", printable(place))),
+    }
+}
+
+pub fn drain(file: ClusterFile, supervisor: &str, undoes: bool, as_json: bool) -> Result<(), Exit> {
+    block_on(async { Ok(Client::of_cluster(file)?.drain(supervisor, undoes).await?) })?;
+    match (as_json, undoes) {
+        (true, _) => terminal::print(&json!({"supervisor": supervisor, "drained": !undoes}).to_string()),
+        (false, true) => terminal::print(&format!("{supervisor}: takes work again")),
+        (false, false) => terminal::print(&format!("{supervisor}: drained, until it is started again")),
+    }
+}
+
 /// Says how a topology stands after a change, which has failed if the topology has.
-pub fn conclude(status: &Status, as_json: bool) -> Result<(), Exit> {
-    terminal::print(&if as_json { to_json(status).to_string() } else { headline(status) })?;
+pub fn conclude(status: &Status, more: serde_json::Value, as_json: bool) -> Result<(), Exit> {
+    let both = [to_json(status), more].into_iter().filter_map(|facts| facts.as_object().cloned()).flatten();
+    terminal::print(&if as_json { both.collect::<serde_json::Value>().to_string() } else { headline(status) })?;
     match &status.error {
         Some(error) if status.phase == Phase::Failed => Err(Exit::Failed(error.clone())),
         _ => Ok(()),

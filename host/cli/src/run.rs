@@ -15,12 +15,19 @@ use crate::arguments::{Resuming, SpecArguments};
 use crate::exit::Exit;
 use crate::summary::Summary;
 use crate::terminal::{self, Terminal};
+use crate::watch::Editor;
 
 const PROGRESS_PERIOD: Duration = Duration::from_millis(500);
 /// One request may come as two signals: to the process, and to its group.
 const SIGNAL_ECHO: Duration = Duration::from_millis(300);
 
-pub fn run(arguments: &SpecArguments, state: Option<&Path>, resuming: Resuming, as_json: bool) -> Result<(), Exit> {
+pub fn run(
+    arguments: &SpecArguments,
+    state: Option<&Path>,
+    resuming: Resuming,
+    watches: bool,
+    as_json: bool,
+) -> Result<(), Exit> {
     let source = Source::read(&arguments.path, &arguments.params.set)?;
     let (spec, runtime) = (Spec::of(&source, &|_| true)?, gale_cluster::runtime()?);
     let mut catalog = Catalog::new(runtime.handle().clone())?;
@@ -30,7 +37,8 @@ pub fn run(arguments: &SpecArguments, state: Option<&Path>, resuming: Resuming, 
     let is_typed_into = reads_stdin && std::io::stdin().is_terminal();
     let (terminal, name) = (Arc::new(Terminal::new(!as_json && !is_typed_into)), checked.plan.name.clone());
     let dir = &Client::state_folder(state, &name);
-    let Resuming { fresh: is_fresh, drop_state: dropped } = resuming;
+    let (is_fresh, dropped) = (resuming.fresh, resuming.dropping.drop_state);
+    let editor = watches.then(|| Editor::new(source.clone(), &name, dir, terminal.clone(), as_json));
     let launch = Launch { source, checked, catalog, dir, is_fresh, dropped, console: terminal.clone() };
     let result = runtime.block_on(async {
         let run = LocalRun::start(launch).await.map_err(|setback| Exit::of(setback, &spec))?;
@@ -42,6 +50,7 @@ pub fn run(arguments: &SpecArguments, state: Option<&Path>, resuming: Resuming, 
             ));
         }
         run.notes.iter().for_each(|note| watcher.note(&format!("{name}: {note}")));
+        editor.map(|editor| editor.start()).transpose()?;
         let result = watcher.conclude(watcher.watch().await?);
         run.close().await?;
         result

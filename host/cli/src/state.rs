@@ -9,8 +9,9 @@ use crate::exit::Exit;
 use crate::{manage, terminal};
 
 pub fn show(Topology { name, target }: &Topology, component: &str, key: &[String], as_json: bool) -> Result<(), Exit> {
-    let Committed { epoch, state } =
-        manage::with_client(target, async |client| Ok(Committed::read(client.store(name)?, name, component).await?))?;
+    let Committed { epoch, state } = manage::with_client(target, async |client| {
+        Ok(Committed::read(client.store(name).await?, name, component).await?)
+    })?;
     // A key is that of the keyed state if there is any, and otherwise a task or a split.
     let state = &state[..if key.is_empty() { state.len() } else { state.len().min(1) }];
     if let Some(rows) = state.first().filter(|rows| !key.is_empty() && key.len() != rows.key_width) {

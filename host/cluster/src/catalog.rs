@@ -1,16 +1,17 @@
 //! Everything that a spec can `use`.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use gale_builtins::BuiltIns;
+use gale_builtins::{BuiltIns, Memory};
 use gale_engine::Code;
 use gale_spec::{Description, Plan, Problems, Request, Spec, SpecError, SpecPath, Uses};
 use gale_wasm::{Loader, Wasm};
 use tokio::runtime::{Builder, Handle, Runtime};
 
 use crate::definition::Shape;
+use crate::setback::Setback;
 
 /// Executors seldom leave a thread idle, and only then would Tokio look at its timers by itself.
 const CALLS_BETWEEN_TIMER_CHECKS: u32 = 16;
@@ -30,17 +31,19 @@ pub struct Checked {
     pub plan: Plan,
     /// The bytes of each component that is not a built-in, by its name.
     pub(crate) wasm: BTreeMap<String, Wasm>,
+    pub(crate) shape: Shape,
 }
 
 /// Compiles each component once. It blocks, so it is for use outside the runtime.
 pub struct Catalog {
     pub(crate) loader: Loader,
+    memory: Memory,
 }
 
 impl Catalog {
     /// One whose components run on `runtime`.
     pub fn new(runtime: Handle) -> anyhow::Result<Self> {
-        Ok(Self { loader: Loader::new(runtime)? })
+        Ok(Self { loader: Loader::new(runtime)?, memory: Memory::default() })
     }
 
     /// Checks a spec with the components at its paths, building those that are stale.
@@ -52,8 +55,32 @@ impl Catalog {
             loader.add(&found);
             Ok(wasm.entry(name.to_owned()).or_insert(found).digest().to_owned())
         };
-        let (plan, _) = spec.check(&mut Resolver { built_ins: BuiltIns::default(), loader: &mut self.loader, find })?;
-        Ok(Checked { plan, wasm })
+        let (plan, _) = spec.check(&mut Resolver {
+            built_ins: BuiltIns::new(self.memory.clone()),
+            loader: &mut self.loader,
+            find,
+        })?;
+        let shape = Shape::of(&plan, &spec.requests()?, &wasm);
+        self.loader.keep_only(&shape.digests().collect::<Vec<_>>());
+        Ok(Checked { plan, wasm, shape })
+    }
+
+    /// What `wasm` would be as this component of a spec, with the component's settings.
+    pub(crate) fn describe(
+        &mut self,
+        spec: &Spec,
+        component: &str,
+        wasm: &Wasm,
+        path: &Path,
+    ) -> Result<Description, Setback> {
+        let (requests, mut problems) = (spec.requests()?, Problems::default());
+        let request =
+            requests.iter().find(|request| request.name == component).expect("the shape has the spec's components");
+        self.loader.add(wasm);
+        match self.loader.resolve(wasm.digest(), &path.display(), request, &mut problems) {
+            Some((description, _)) if problems.is_empty() => Ok(description),
+            _ => Err(spec.error(problems).into()),
+        }
     }
 
     /// Checks a spec with the components that `shape` names, which the loader has.
@@ -61,7 +88,7 @@ impl Catalog {
         let find = |_: &mut Loader, name: &str, _: &SpecPath| {
             shape.component(name).and_then(|outline| outline.digest.clone()).ok_or("it was not submitted".to_owned())
         };
-        spec.check(&mut Resolver { built_ins: BuiltIns::default(), loader: &mut self.loader, find })
+        spec.check(&mut Resolver { built_ins: BuiltIns::new(self.memory.clone()), loader: &mut self.loader, find })
     }
 }
 

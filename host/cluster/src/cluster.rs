@@ -34,19 +34,10 @@ impl Cluster {
             Some(root) => root,
             None => found(&keeper, &depot).await?,
         };
-        if !depot.has(&root.store_mark).await? {
-            return Err(not_shared(&depot));
-        }
+        let depot = depot.marked(&root.store_mark).await?;
         keeper.make_folders().await?;
         Ok(Self { keeper, depot, network })
     }
-}
-
-pub(crate) fn not_shared(depot: &Depot) -> Setback {
-    Setback::Failed(format!(
-        "the store `{}` is not the one that the rest of the cluster has; every host needs the same folder or bucket there",
-        depot.show()
-    ))
 }
 
 /// The first process marks the store, and makes the cluster's znode.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt};
-use gale_engine::{Register, Shared, root_cause};
+use gale_engine::{Mark, Pointer, Register, RunError, Shared, Store, root_cause};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path as ObjectPath;
@@ -48,6 +48,7 @@ pub(crate) struct Depot {
     /// A folder, or a URL to show.
     place: PathBuf,
     is_folder: bool,
+    mark: Mark,
 }
 
 impl Depot {
@@ -56,35 +57,55 @@ impl Depot {
             Location::Folder(folder) => Self::folder(folder),
             Location::Bucket { name, prefix } => {
                 let bucket = bucket(name).map_err(|cause| Setback::Command(format!("cannot use `{url}`: {cause}")))?;
-                Ok(Self { objects: Arc::new(PrefixStore::new(bucket, prefix)), place: url.into(), is_folder: false })
+                Ok(Self {
+                    objects: Arc::new(PrefixStore::new(bucket, prefix)),
+                    place: url.into(),
+                    is_folder: false,
+                    mark: Mark::default(),
+                })
             }
         }
     }
 
     /// It need not exist yet.
     pub fn folder(place: PathBuf) -> Result<Self, Setback> {
-        let prefix = std::path::absolute(&place).ok().and_then(|full| ObjectPath::from_absolute_path(full).ok());
+        // The library takes no `..`, so the part that exists is resolved.
+        let full = std::path::absolute(&place).unwrap_or_default();
+        let real =
+            full.ancestors().find_map(|part| Some(part.canonicalize().ok()?.join(full.strip_prefix(part).ok()?)));
+        let prefix = real.and_then(|full| ObjectPath::from_absolute_path(full).ok());
         let prefix = prefix.ok_or_else(|| Setback::Command(format!("cannot use `{}` as a store", place.display())))?;
         let objects = Arc::new(PrefixStore::new(LocalFileSystem::new().with_fsync(true), prefix));
-        Ok(Self { objects, place, is_folder: true })
+        Ok(Self { objects, place, is_folder: true, mark: Mark::default() })
     }
 
-    /// One that lasts as long as the process.
-    pub fn in_memory() -> Self {
-        Self { objects: Arc::new(object_store::memory::InMemory::new()), place: PathBuf::new(), is_folder: false }
+    /// A URL, or a folder's path.
+    pub fn at(place: &str) -> Result<Self, Setback> {
+        if place.contains("://") { Self::open(place) } else { Self::folder(place.into()) }
+    }
+
+    /// Fails unless it has this object, by which a folder is known from then on.
+    pub async fn marked(self, mark: &str) -> Result<Self, Setback> {
+        if !self.has(mark).await? {
+            return Err(self.not_shared());
+        }
+        Ok(Self { mark: Mark(self.is_folder.then(|| self.place.join(mark))), ..self })
+    }
+
+    pub fn not_shared(&self) -> Setback {
+        Setback::Failed(format!(
+            "the store `{}` is not the one that the rest of the cluster has; every host needs the same folder or bucket there",
+            self.place.display()
+        ))
     }
 
     pub fn within(&self, name: &str) -> Self {
         let objects = Arc::new(PrefixStore::new(self.objects.clone(), path(name)));
-        Self { objects, place: self.place.join(name), is_folder: self.is_folder }
+        Self { objects, place: self.place.join(name), ..self.clone() }
     }
 
     pub fn of_topology(&self, name: &str) -> Self {
         self.within("topologies").within(name)
-    }
-
-    pub fn show(&self) -> impl std::fmt::Display {
-        self.place.display()
     }
 
     /// State is the users' data, so a new folder is for the cluster's own user alone.
@@ -96,9 +117,14 @@ impl Depot {
         Ok(())
     }
 
+    /// Its checkpoints, of which `pointer` leads to the last. They cannot be committed to.
+    pub fn frozen(&self, pointer: Pointer) -> Store {
+        self.checkpoints(Arc::new(Frozen(pointer)), 0).into()
+    }
+
     pub fn checkpoints(&self, register: Arc<dyn Register>, generation: u64) -> Shared {
-        let Self { objects, place, is_folder } = self.within("checkpoints");
-        Shared { objects, place, is_folder, register, generation }
+        let Self { objects, place, is_folder, mark } = self.within("checkpoints");
+        Shared { objects, place, is_folder, mark, register, generation }
     }
 
     fn fault(&self, verb: &str, name: &str, error: &dyn std::error::Error) -> Setback {
@@ -106,7 +132,11 @@ impl Depot {
     }
 
     pub async fn put(&self, name: &str, bytes: Vec<u8>) -> Result<(), Setback> {
-        self.objects.put(&path(name), bytes.into()).await.map(drop).map_err(|error| self.fault("write", name, &error))
+        self.mark
+            .around(self.objects.put(&path(name), bytes.into()))
+            .await?
+            .map(drop)
+            .map_err(|error| self.fault("write", name, &error))
     }
 
     pub async fn has(&self, name: &str) -> Result<bool, Setback> {
@@ -118,7 +148,10 @@ impl Depot {
 
     pub async fn get(&self, name: &str) -> Result<Vec<u8>, Setback> {
         match async { self.objects.get(&path(name)).await?.bytes().await }.await {
-            Err(object_store::Error::NotFound { .. }) => Err(self.damaged(name, "is missing")),
+            Err(object_store::Error::NotFound { .. }) => {
+                self.mark.check().await?;
+                Err(self.damaged(name, "is missing"))
+            }
             read => read.map(Vec::from).map_err(|error| self.fault("read", name, &error)),
         }
     }
@@ -127,12 +160,23 @@ impl Depot {
         Setback::Failed(format!("`{}` {cause}; submit the topology again", self.place.join(name).display()))
     }
 
+    /// The names of the objects right in a folder, with the folder's.
+    pub async fn list(&self, folder: &str) -> Result<Vec<String>, Setback> {
+        let listed = self
+            .objects
+            .list_with_delimiter(Some(&path(folder)))
+            .await
+            .map_err(|error| self.fault("list", folder, &error))?;
+        Ok(listed.objects.into_iter().map(|object| object.location.into()).collect())
+    }
+
     /// One that stays is only waste.
     pub async fn delete(&self, name: &str) {
         let _ = self.objects.delete(&path(name)).await;
     }
 
     pub async fn delete_all(&self) -> Result<(), Setback> {
+        self.mark.check().await?;
         if self.is_folder {
             return match tokio::fs::remove_dir_all(&self.place).await {
                 Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(self.fault("delete", "", &error)),
@@ -142,6 +186,15 @@ impl Depot {
         let all = self.objects.list(None).map_ok(|object| object.location).boxed();
         let deleted = self.objects.delete_stream(all).try_for_each(async |_| Ok(())).await;
         deleted.map_err(|error| self.fault("delete", "", &error))
+    }
+}
+
+struct Frozen(Pointer);
+
+#[async_trait::async_trait]
+impl Register for Frozen {
+    async fn read(&self) -> Result<Pointer, RunError> {
+        Ok(self.0.clone())
     }
 }
 

@@ -10,7 +10,7 @@ use gale_spec::{Hosts, Problem, Span};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
-use crate::cluster::{Cluster, not_shared};
+use crate::cluster::Cluster;
 use crate::config::token;
 use crate::definition::Definition;
 use crate::depot::Depot;
@@ -52,7 +52,7 @@ impl Inspection {
     pub async fn answer(self, supervisor: String, depot: Depot, line: Line) {
         let looked = async {
             if !depot.has(&self.probe).await? {
-                return Err(not_shared(&depot));
+                return Err(depot.not_shared());
             }
             tokio::task::spawn_blocking(move || self.look(&supervisor)).await?
         };

@@ -25,13 +25,13 @@ mod worker;
 mod zookeeper;
 
 pub use catalog::{Catalog, Checked, runtime};
-pub use client::{Client, Submission};
+pub use client::{Applied, Client, Edit, Refusal, Terms};
 pub use cluster::TETHERED;
 pub use config::ClusterFile;
 pub use local::{Launch, LocalRun};
 pub use network::Listen;
 pub use nimbus::run as run_nimbus;
-pub use records::{Ending, How};
+pub use records::{Deed, Ending, Entry, How};
 pub use setback::Setback;
 pub use status::{ComponentProgress, Phase, Progress, Status, WorkerStatus};
 pub use supervisor::{SupervisorOptions, run as run_supervisor};

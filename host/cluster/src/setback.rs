@@ -6,6 +6,8 @@ use gale_engine::{Blame, RunError};
 use gale_spec::{Plan, Problem, SpecError};
 use serde::{Deserialize, Serialize};
 
+use crate::records::{Deed, Version};
+
 /// An error that can be sent to another process.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -26,9 +28,15 @@ impl Setback {
     }
 
     /// A component that cannot open has been given something wrong by the spec.
-    pub(crate) fn of_run(error: RunError, plan: &Plan) -> Self {
+    /// If it is new code that is being swapped in, that has failed.
+    pub(crate) fn of_run(error: RunError, plan: &Plan, version: &Version) -> Self {
         match error.blame {
-            Blame::Component(id) => Self::Spec(vec![Problem { span: Some(plan[id].span), message: error.message }]),
+            Blame::Opening(id) if version.deed == Deed::Swap && version.tried.contains(&plan[id].name) => {
+                Self::Failed(error.message)
+            }
+            Blame::Component(id) | Blame::Opening(id) => {
+                Self::Spec(vec![Problem { span: Some(plan[id].span), message: error.message }])
+            }
             _ => error.into(),
         }
     }
@@ -53,7 +61,7 @@ impl Setback {
 impl From<RunError> for Setback {
     fn from(RunError { blame, message }: RunError) -> Self {
         match blame {
-            Blame::Component(_) | Blame::Command => Self::Command(message),
+            Blame::Component(_) | Blame::Opening(_) | Blame::Command => Self::Command(message),
             Blame::Failure => Self::Failed(message),
             Blame::Outside => Self::Outside(message),
         }

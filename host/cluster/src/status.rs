@@ -103,6 +103,8 @@ impl Progress {
 pub(crate) struct LeadReport {
     pub is_running: bool,
     pub is_quiet: bool,
+    /// The ids of those that the run has.
+    pub workers: Vec<String>,
     /// Of the latest run that opened.
     pub progress: Option<Progress>,
     /// What keeps it from running, or from committing.

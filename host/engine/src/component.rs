@@ -194,7 +194,7 @@ pub struct KeyedChanges {
 }
 
 /// The tuples that a call put on one stream.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Emitted {
     /// The stream's described fields.
     pub tuples: Batch,
@@ -294,7 +294,7 @@ pub enum Progress {
 }
 
 /// Input that is no tuple.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Unparsed {
     /// The input, as it was read.
     pub raw: Vec<u8>,
@@ -305,6 +305,7 @@ pub struct Unparsed {
 }
 
 /// What a spout's step did.
+#[derive(Clone)]
 pub struct Read {
     /// One for each described stream, or none.
     pub streams: Vec<Emitted>,

@@ -27,6 +27,8 @@ pub(crate) enum Report {
     Stop,
     /// The user wants the spouts to emit nothing for now, or to go on.
     Pause(bool),
+    /// Every worker has been offered this version, which is to have this long a probation.
+    Swap(u64, Duration),
 }
 
 /// What it decides.
@@ -99,6 +101,8 @@ pub(crate) struct Start {
     /// A sink writes at once, so nothing is read until a commit has the place where it starts.
     pub commits_first: bool,
     pub is_paused: bool,
+    /// How long no barrier is to start.
+    pub probation: Duration,
     /// The spouts that never end.
     pub endless: Vec<ComponentId>,
 }
@@ -116,6 +120,11 @@ pub(crate) struct Coordinator {
     occasion: Occasion,
     should_stop: bool,
     awaits_first_commit: bool,
+    /// The swap that the next barrier is to make, and then the probation that follows its commit.
+    swap: Option<u64>,
+    probation: Duration,
+    /// Until then, no barrier starts unless the run is to end.
+    probation_ends: Option<Instant>,
     /// While the spouts are paused, how many more barriers it takes until all is published.
     paused: Option<usize>,
     /// How many that is at first.
@@ -145,7 +154,10 @@ impl Coordinator {
             phase: Phase::Flowing,
             occasion: Occasion::Epoch,
             should_stop: false,
-            awaits_first_commit: start.commits_first,
+            awaits_first_commit: start.commits_first && start.probation.is_zero(),
+            swap: None,
+            probation: Duration::ZERO,
+            probation_ends: (!start.probation.is_zero()).then(|| now + start.probation),
             paused: start.is_paused.then_some(draining_barriers),
             draining_barriers,
         }
@@ -153,7 +165,7 @@ impl Coordinator {
 
     /// When to call [`Self::advance`] if nothing is reported before.
     pub fn deadline(&self) -> Option<Instant> {
-        matches!(self.phase, Phase::Flowing).then_some(self.next_epoch)
+        matches!(self.phase, Phase::Flowing).then_some(self.probation_ends.unwrap_or(self.next_epoch))
     }
 
     /// Whether the spouts are paused, and all that they emitted is published.
@@ -179,6 +191,7 @@ impl Coordinator {
                     source.stages_ahead = source.stages_ahead.saturating_sub(1);
                 }
                 self.awaits_first_commit = false;
+                self.probation_ends = barrier.swaps_to.map(|_| now + self.probation);
                 actions.push(Action::Announce(barrier));
             }
             _ => {}
@@ -194,8 +207,9 @@ impl Coordinator {
             self.paused = self.paused.map(|barriers| barriers.saturating_sub(1));
             self.epoch += 1;
             self.next_epoch = now + self.period;
+            let (is_last, swap) = (self.occasion != Occasion::Epoch, self.swap.take());
             let barrier =
-                Barrier { epoch: self.epoch, occasion: self.occasion, is_last: self.occasion != Occasion::Epoch };
+                Barrier { epoch: self.epoch, occasion: self.occasion, is_last, swaps_to: swap.filter(|_| !is_last) };
             self.phase = Phase::Aligning(barrier, self.workers);
             actions.push(Action::Start(barrier));
         }
@@ -238,6 +252,7 @@ impl Coordinator {
                 actions.push(Action::Pause(is_paused));
             }
             Report::Pause(_) => {}
+            Report::Swap(version, probation) => (self.swap, self.probation) = (Some(version), probation),
         }
     }
 
@@ -274,7 +289,11 @@ impl Coordinator {
             settled => settled,
         };
         let mut awaited = self.sources.iter().flat_map(|source| &source.after);
+        if let Some(end) = self.probation_ends.filter(|_| self.occasion == Occasion::Epoch) {
+            return now >= end;
+        }
         self.occasion != Occasion::Epoch
+            || self.swap.is_some()
             || now >= self.next_epoch
             || self.paused.is_some_and(|barriers| barriers > 0)
             || awaited.any(|earlier| self.sources[earlier.0].backlog == Backlog::Emitted)

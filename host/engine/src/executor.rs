@@ -15,7 +15,9 @@ use crate::mailbox::{Barrier, Mailbox, Message};
 use crate::outbox::Outbox;
 use crate::placement::ExecutorId;
 use crate::sizer::Sizer;
+use crate::state::Table;
 use crate::stats::{Counters, Totals};
+use crate::swap::Offer;
 
 /// What an executor tells its worker.
 pub(crate) enum Event {
@@ -23,12 +25,17 @@ pub(crate) enum Event {
     Report(Report),
     /// It has passed a barrier on, and this is its state at that point.
     Passed(Snapshot),
+    /// Some executors may switch to this plan, whose secrets are then to be hidden too.
+    Offered(Arc<Plan>),
 }
 
 pub(crate) type Reporter = mpsc::UnboundedSender<Event>;
 
+/// What an executor leaves at the end: the tables of its component's tasks, by their indexes.
+pub(crate) type Remains = (ComponentId, Vec<(usize, Table)>);
+
 /// An executor's loop.
-pub(crate) type Running = Pin<Box<dyn Future<Output = Result<(), Halt>> + Send>>;
+pub(crate) type Running = Pin<Box<dyn Future<Output = Result<Remains, Halt>> + Send>>;
 
 /// The tasks of one executor, in the order of their slots. They are dealt out like cards.
 pub(crate) fn tasks_of(component: &Component, executor: usize) -> impl Iterator<Item = usize> + use<> {
@@ -45,6 +52,7 @@ pub(crate) struct Executor {
     pub sizer: Sizer,
     pub counters: Arc<Counters>,
     pub lease: Lease,
+    pub offer: Option<Box<Offer>>,
     totals_at_barrier: Totals,
     worker: Reporter,
 }
@@ -60,6 +68,7 @@ impl Executor {
             sizer: Sizer::new(),
             counters: Arc::default(),
             lease,
+            offer: None,
             totals_at_barrier: Totals::default(),
             worker,
         }
@@ -78,6 +87,17 @@ impl Executor {
     pub fn snapshot(&mut self, barrier: Barrier) -> Snapshot {
         let earlier = std::mem::replace(&mut self.totals_at_barrier, self.counters.totals());
         Snapshot::of(self.id, barrier, self.totals_at_barrier.since(earlier))
+    }
+
+    /// If it is to switch at this barrier, takes on the new plan, and returns the old one with the offer.
+    pub fn switch(&mut self, barrier: Barrier) -> Option<(Arc<Plan>, Box<Offer>)> {
+        let offer = self
+            .offer
+            .take_if(|_| barrier.swaps_to.is_some())
+            .filter(|offer| Some(offer.version) == barrier.swaps_to)?;
+        // The new code may be far slower.
+        self.sizer = Sizer::new();
+        Some((std::mem::replace(&mut self.plan, offer.plan.clone()), offer))
     }
 
     pub fn report_passed(&self, snapshot: Snapshot) {

@@ -27,6 +27,8 @@ pub struct RunError {
 pub enum Blame {
     /// This component's part of the spec. Nothing has run.
     Component(ComponentId),
+    /// The same, as this component found when it opened.
+    Opening(ComponentId),
     /// The command. Nothing has run.
     Command,
     /// Something that failed, and would again: a tuple, a component or a checkpoint.

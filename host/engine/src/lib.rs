@@ -8,7 +8,9 @@ mod batch;
 mod bolt;
 mod checkpoint;
 mod component;
+mod controls;
 mod coordinator;
+mod estate;
 mod executor;
 mod failure;
 mod grouping;
@@ -29,18 +31,24 @@ mod sizer;
 mod spout;
 mod state;
 mod stats;
+mod swap;
 mod topology;
+mod trial;
 
 pub use batch::{Batch, BatchBuilder, Column, ColumnBuilder, Value, Values, printable};
-pub use checkpoint::{Committed, DroppedState, Pointer, Register, Rows, Shared, Store};
+pub use checkpoint::{Committed, DroppedState, Mark, Pointer, Register, Rows, Shared, Store};
 pub use component::{
     Bolt, BoltFactory, Call, Cause, Code, Console, Emitted, Fault, KeyedChanges, KeyedState, Level, Progress, Read,
     Resumed, RowFailure, SavedSplit, Spout, SpoutFactory, Step, TaskContext, Unparsed,
 };
+pub use controls::Controls;
+pub use estate::Estate;
 pub use failure::{Blame, RunError, root_cause};
 pub use lease::Lease;
 pub use mailbox::Waker;
 pub use mesh::{Channel, Peer, frame};
 pub use placement::{LEAD, Placement, Seat};
 pub use stats::{Commits, Counts, Stats, Totals};
-pub use topology::{Controls, Options, Outcome, Topology};
+pub use swap::Swap;
+pub use topology::{Options, Outcome, Topology};
+pub use trial::Trial;

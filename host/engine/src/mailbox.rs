@@ -12,6 +12,7 @@ use crate::batch::Batch;
 use crate::component::SavedSplit;
 use crate::mesh::Remote;
 use crate::placement::ExecutorId;
+use crate::swap::Offer;
 
 /// Why a barrier is sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -31,6 +32,8 @@ pub(crate) struct Barrier {
     /// The sender will send no more tuples. Barriers go on until that is true of every executor,
     /// since a bolt with staged tuples may emit after they are committed.
     pub is_last: bool,
+    /// The tasks that have been offered this version switch to it, once they have passed the barrier.
+    pub swaps_to: Option<u64>,
 }
 
 pub(crate) enum Message {
@@ -48,6 +51,8 @@ pub(crate) enum Message {
     BarrierStarted(u64),
     /// This epoch is committed. Both this and the last may come after a later barrier, which takes another way.
     Committed(u64),
+    /// New tasks, for a barrier that is yet to start.
+    Offer(Box<Offer>),
     /// The last commit is made, and the executor is to end.
     Finish,
     /// A waiting spout has something to read.

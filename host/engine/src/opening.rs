@@ -7,7 +7,8 @@ use gale_spec::{Component, ComponentId, Grouping, Plan};
 
 use crate::bolt::{BoltExecutor, BoltTask, Stage};
 use crate::checkpoint::{self, Origin, Saved, SplitRecord};
-use crate::component::{BoltFactory, Code, Fault, Resumed, SavedSplit, SpoutFactory, TaskContext};
+use crate::component::{BoltFactory, Code, Console, Fault, Resumed, SavedSplit, SpoutFactory, TaskContext};
+use crate::estate::Tables;
 use crate::executor::{Executor, Running, tasks_of};
 use crate::failure::{Blame, RunError};
 use crate::linking::Linked;
@@ -32,13 +33,15 @@ pub(crate) struct Opening<'a> {
     placement: &'a Placement,
     options: &'a Options,
     origin: &'a Origin,
+    inherited: Tables,
     running: Vec<Running>,
     bolts: Vec<OpenBolt>,
 }
 
 impl<'a> Opening<'a> {
     pub fn new(plan: &'a Plan, placement: &'a Placement, options: &'a Options, origin: &'a Origin) -> Self {
-        Self { plan, placement, options, origin, running: Vec::new(), bolts: Vec::new() }
+        let inherited = options.estate.inherit(origin.last.as_ref().map(|(_, manifest)| manifest));
+        Self { plan, placement, options, origin, inherited, running: Vec::new(), bolts: Vec::new() }
     }
 
     /// Opens every task, and returns the splits that the spouts go on from.
@@ -61,7 +64,8 @@ impl<'a> Opening<'a> {
             let (component, store) = (&self.plan[id], &self.options.store);
             let mut stages: Vec<Option<Stage>> = (0..component.executors).map(|_| None).collect();
             for (linked, _) in executors.iter().filter(|_| component.is_committed) {
-                let stage = Stage::new(store.clone(), factory.may_be_slow(), self.origin.epoch() + 1);
+                let mut stage = Stage::new(store.clone(), factory.may_be_slow(), self.origin.epoch() + 1);
+                stage.is_on_probation = self.origin.version == 0 && !self.options.trial.probation.is_zero();
                 stages[linked.base.index] = Some(stage);
             }
             checkpoint::restage(store, component, &self.origin.saved[id.0], &mut stages).await?;
@@ -78,17 +82,8 @@ impl<'a> Opening<'a> {
     }
 
     fn contexts(&self, base: &Executor) -> Vec<TaskContext> {
-        let (component, targets) = (base.component(), direct_targets(self.plan, base.id));
-        let context = |index| TaskContext {
-            component: component.name.as_str().into(),
-            index,
-            count: component.tasks,
-            targets: targets.clone(),
-            is_committed: component.is_committed,
-            console: self.options.console.clone(),
-            waker: Waker(base.mailbox.address.clone()),
-        };
-        tasks_of(component, base.index).map(context).collect()
+        let waker = Waker(base.mailbox.address.clone());
+        contexts(self.plan, base.id, tasks_of(base.component(), base.index), &self.options.console, &waker)
     }
 
     async fn spout(
@@ -147,8 +142,9 @@ impl<'a> Opening<'a> {
         factory.resume(Resumed { goes_on, task_states, may_repeat }).await.map_err(refuse)?;
 
         let is_local: Vec<bool> = (0..component.tasks).map(|task| self.placement.has_task(id, task)).collect();
+        let inherited = self.inherited.remove(&component.name).unwrap_or_default();
         let mut restored =
-            checkpoint::restore_tasks(&self.options.store, component, saved, task_states, is_local).await?;
+            checkpoint::restore_tasks(&self.options.store, component, saved, task_states, is_local, inherited).await?;
         let mut executors = Vec::new();
         for linked in linked {
             let mut tasks = Vec::new();
@@ -164,8 +160,28 @@ impl<'a> Opening<'a> {
     }
 }
 
-fn refusal(plan: &Plan, id: ComponentId, fault: &Fault) -> RunError {
-    RunError { blame: Blame::Component(id), message: format!("`{}` cannot start: {fault}", plan[id].name) }
+pub(crate) fn contexts(
+    plan: &Plan,
+    id: ComponentId,
+    tasks: impl Iterator<Item = usize>,
+    console: &Arc<dyn Console>,
+    waker: &Waker,
+) -> Vec<TaskContext> {
+    let (component, targets) = (&plan[id], direct_targets(plan, id));
+    let context = |index| TaskContext {
+        component: component.name.as_str().into(),
+        index,
+        count: component.tasks,
+        targets: targets.clone(),
+        is_committed: component.is_committed,
+        console: console.clone(),
+        waker: waker.clone(),
+    };
+    tasks.map(context).collect()
+}
+
+pub(crate) fn refusal(plan: &Plan, id: ComponentId, fault: &Fault) -> RunError {
+    RunError { blame: Blame::Opening(id), message: format!("`{}` cannot start: {fault}", plan[id].name) }
 }
 
 /// For each of a component's described streams, the number of tasks that its direct readers have.

@@ -11,6 +11,7 @@ use tokio::task::JoinSet;
 
 use crate::checkpoint::{Record, Snapshot, SplitRecord, Store};
 use crate::component::SavedSplit;
+use crate::estate::{Estate, Tables};
 use crate::executor::{Event, Running};
 use crate::failure::{Halt, RunError};
 use crate::mailbox::{Address, Barrier, Message};
@@ -24,6 +25,7 @@ const COUNTS_PERIOD: Duration = Duration::from_millis(200);
 pub(crate) struct Part {
     pub plan: Arc<Plan>,
     pub store: Arc<Store>,
+    pub estate: Estate,
     pub stats: Stats,
     pub post: Post,
     pub is_lead: bool,
@@ -53,21 +55,22 @@ impl Part {
         let (mut executors, mut saving, count) = (JoinSet::new(), JoinSet::new(), waiting.len());
         let (mut snapshots, mut beat) = (Vec::<Snapshot>::new(), tokio::time::interval(COUNTS_PERIOD));
         beat.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-        let last = loop {
+        let (last, manifest) = loop {
             tokio::select! {
                 biased;
-                Some(ended) = executors.join_next() => ended.map_err(RunError::from)??,
+                Some(ended) = executors.join_next() => drop(ended.map_err(RunError::from)??),
                 Some(order) = self.orders.recv() => match order {
                     Order::Go { is_paused } => {
                         self.tell(is_spout, || Message::Pause(is_paused));
                         executors.extend(waiting.drain(..));
                     }
                     Order::Begin(barrier) if count == 0 => self.post.notify(Notice::Saved(Record::empty(barrier))),
-                    Order::Finish(last) => break last,
+                    Order::Finish(last, manifest) => break (last, manifest),
                     order => self.pass_on(order)?,
                 },
                 Some(event) = self.events.recv() => match event {
                     Event::Report(report) => self.post.notify(Notice::Report(report)),
+                    Event::Offered(plan) => self.plan = plan,
                     Event::Passed(snapshot) => {
                         snapshots.push(snapshot);
                         if snapshots.len() == count {
@@ -83,9 +86,12 @@ impl Part {
             }
         };
         self.tell(|_| true, || Message::Finish);
+        let mut tables = Tables::new();
         while let Some(ended) = executors.join_next().await {
-            ended.map_err(RunError::from)??;
+            let (id, own) = ended.map_err(RunError::from)??;
+            tables.entry(self.plan[id].name.clone()).or_default().extend(own);
         }
+        self.estate.leave(manifest, tables);
         Ok(last)
     }
 
@@ -100,7 +106,7 @@ impl Part {
             Order::Committed(epoch) => {
                 self.tell(|component| component.is_committed || is_spout(component), || Message::Committed(epoch));
             }
-            Order::Start | Order::Go { .. } | Order::Finish(_) => {}
+            Order::Start | Order::Go { .. } | Order::Finish(..) => {}
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use gale_spec::ComponentId;
 use serde::{Deserialize, Serialize};
 
-use crate::checkpoint::{Record, SplitRecord};
+use crate::checkpoint::{Blob, Record, SplitRecord};
 use crate::coordinator::Report;
 use crate::failure::RunError;
 use crate::mailbox::Barrier;
@@ -30,8 +30,8 @@ pub(crate) enum Order {
     Begin(Barrier),
     /// This epoch is committed.
     Committed(u64),
-    /// The last commit is made, at this barrier.
-    Finish(Barrier),
+    /// The last commit is made, at this barrier and with this manifest.
+    Finish(Barrier, Blob),
 }
 
 /// To the lead.

@@ -114,6 +114,10 @@ impl Counters {
 pub struct Commits {
     /// The last epoch that was committed, by this run or by the one that it goes on from.
     pub epoch: u64,
+    /// The version that made it, if that is at least the run's own.
+    pub version: u64,
+    /// How many tuples its new code had during its probation, if it had one in this run.
+    pub tried_on: Option<u64>,
     /// How many commits this run has made. An epoch in which nothing changed needs none.
     pub count: u64,
     /// How much they wrote.
@@ -150,9 +154,9 @@ impl Stats {
         *self.commits.borrow()
     }
 
-    /// Waits until this run has committed.
-    pub async fn first_commit(&self) {
-        let _ = self.commits.subscribe().wait_for(|commits| commits.count > 0).await;
+    /// Waits until this version, or a later one, has committed.
+    pub async fn commit_of(&self, version: u64) {
+        let _ = self.commits.subscribe().wait_for(|commits| commits.version >= version).await;
     }
 
     /// What a component has done, with the tuples that earlier runs committed.
@@ -177,7 +181,7 @@ impl Stats {
     }
 
     pub(crate) fn go_on_from(&self, origin: &Origin) {
-        self.commits.send_modify(|commits| commits.epoch = origin.epoch());
+        self.commits.send_modify(|commits| (commits.epoch, commits.version) = (origin.epoch(), origin.version));
         locked(&self.whole).earlier = origin.saved.iter().map(|saved| saved.totals).collect();
     }
 
@@ -189,13 +193,15 @@ impl Stats {
         locked(&self.whole).is_quiet = is_quiet;
     }
 
-    pub(crate) fn note_commit(&self, epoch: u64, bytes: usize, pause: Duration) {
+    /// `made` is as if the run had made no other.
+    pub(crate) fn note_commit(&self, made: Commits) {
         self.commits.send_modify(|commits| {
             *commits = Commits {
-                epoch,
-                count: commits.count + 1,
-                bytes: commits.bytes + bytes,
-                longest_pause: commits.longest_pause.max(pause),
+                tried_on: made.tried_on.or(commits.tried_on.filter(|_| commits.version == made.version)),
+                count: commits.count + made.count,
+                bytes: commits.bytes + made.bytes,
+                longest_pause: commits.longest_pause.max(made.longest_pause),
+                ..made
             };
         });
     }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use gale_spec::Plan;
 use tokio::sync::mpsc;
 
-use crate::checkpoint::{DroppedState, Origin, Store};
+use crate::checkpoint::{DroppedState, Origin, Pointer, Store};
 use crate::component::{Code, Console};
-use crate::coordinator::Report;
-use crate::executor::{Event, Reporter, Running};
+use crate::controls::{Controls, SharedDesk};
+use crate::estate::Estate;
+use crate::executor::Running;
 use crate::failure::{Halt, RunError};
 use crate::lead::{Lead, Notices};
 use crate::lease::Lease;
@@ -17,9 +18,10 @@ use crate::mailbox::{Barrier, Occasion};
 use crate::mesh::{Inboxes, Mesh, Peer};
 use crate::opening::Opening;
 use crate::part::Part;
-use crate::placement::{LEAD, Placement};
+use crate::placement::{ExecutorId, LEAD, Placement};
 use crate::protocol::{Notice, Order};
 use crate::stats::Stats;
+use crate::trial::Trial;
 
 /// How a topology is run.
 pub struct Options {
@@ -31,10 +33,16 @@ pub struct Options {
     pub version: u64,
     /// A commit of a version below this one is left behind, and the run starts anew.
     pub anew_from: u64,
+    /// What it then goes on from instead: a commit that has been copied into the store.
+    pub seed: Option<Pointer>,
     /// No run of this version has gone before, whatever the store says. One that finished is left behind.
     pub is_first: bool,
     /// Saved state that may be lost.
     pub dropped: Vec<DroppedState>,
+    /// What the version must pass, unless it has committed already.
+    pub trial: Trial,
+    /// What the last run in this process left.
+    pub estate: Estate,
     /// The spouts emit nothing until they are told to.
     pub is_paused: bool,
     /// The bytes that may be queued for this worker's executors, over all links.
@@ -51,7 +59,10 @@ impl Options {
             store,
             version: 1,
             anew_from: 0,
+            seed: None,
             is_first: true,
+            trial: Trial::default(),
+            estate: Estate::default(),
             dropped: Vec::new(),
             is_paused: false,
             credit: 16 << 20,
@@ -71,22 +82,6 @@ pub enum Outcome {
     OutputClosed,
 }
 
-/// Steers a topology from outside, through any of its workers.
-#[derive(Clone)]
-pub struct Controls(Reporter);
-
-impl Controls {
-    /// The spouts emit no more, and the topology ends once all that they emitted is committed.
-    pub fn stop(&self) {
-        let _ = self.0.send(Event::Report(Report::Stop));
-    }
-
-    /// The spouts emit nothing for now, or go on. Ticks and commits go on either way.
-    pub fn pause(&self, is_paused: bool) {
-        let _ = self.0.send(Event::Report(Report::Pause(is_paused)));
-    }
-}
-
 /// A topology whose tasks are open.
 pub struct Topology {
     mesh: Mesh,
@@ -98,14 +93,8 @@ pub struct Topology {
 }
 
 impl Topology {
-    /// Opens every task in this process, with the state of the last commit if that did not finish.
-    /// `code` has an entry for each of the plan's components.
-    pub async fn open(plan: Arc<Plan>, code: Vec<Code>, options: Options) -> Result<Self, RunError> {
-        let placement = Placement::alone(&plan);
-        Self::join(plan, code, options, &placement, Vec::new()).await
-    }
-
-    /// As [`Self::open`], for one worker's part. It returns once every worker has opened its own.
+    /// Opens one worker's tasks with the state of the last commit, and returns once every worker has
+    /// opened its own. `code` has an entry for each of the plan's components.
     /// Only the lead's result says what became of the whole.
     pub async fn join(
         plan: Arc<Plan>,
@@ -126,6 +115,7 @@ impl Topology {
         let mut part = Part {
             plan: plan.clone(),
             store: options.store.clone(),
+            estate: options.estate.clone(),
             stats: Stats::new(linked.iter().map(counters).collect()),
             post: mesh.post.clone(),
             is_lead: placement.worker == LEAD,
@@ -134,7 +124,13 @@ impl Topology {
             addresses: linked.iter().map(addresses).collect(),
             told_counts: Vec::new(),
         };
-        let notices = Notices { queue: notices, stats: part.stats.clone() };
+        let own = |Linked { base, .. }: &Linked| {
+            (ExecutorId { component: base.id, index: base.index }, base.mailbox.address.clone())
+        };
+        let (addresses, desk) = (linked.iter().flatten().map(own).collect(), SharedDesk::default());
+        let controls =
+            Controls { events: reporter, placement: Arc::new(placement.clone()), addresses, desk: desk.clone() };
+        let notices = Notices { queue: notices, stats: part.stats.clone(), desk };
         let opening = async {
             let origin = Origin::read(&plan, placement, &options).await?;
             part.stats.go_on_from(&origin);
@@ -150,7 +146,7 @@ impl Topology {
             let executors = opening.start().await?;
             part.post.notify(Notice::Started);
             if let Some(lead) = &mut lead {
-                lead.await_start().await?;
+                lead.await_start(&origin).await?;
             }
             Ok::<_, Halt>((executors, lead, origin.notes))
         };
@@ -160,9 +156,7 @@ impl Topology {
             broken = mesh.broken() => return Err(broken),
         };
         match opened {
-            Ok((executors, lead, notes)) => {
-                Ok(Self { mesh, part, executors, lead, controls: Controls(reporter), notes })
-            }
+            Ok((executors, lead, notes)) => Ok(Self { mesh, part, executors, lead, controls, notes }),
             Err(error) if part.is_lead => Err(error),
             Err(error) => {
                 mesh.post.notify(Notice::Failed(error.clone()));

@@ -140,8 +140,14 @@ fn start(
     }
     peers[LEAD].iter_mut().for_each(meddle);
     let (objects, register) = (Arc::new(object_store::memory::InMemory::new()), Arc::new(SharedPointer::default()));
-    let store =
-        Arc::new(Store::from(Shared { objects, place: "memory".into(), is_folder: false, register, generation: 1 }));
+    let store = Arc::new(Store::from(Shared {
+        objects,
+        place: "memory".into(),
+        is_folder: false,
+        mark: Mark::default(),
+        register,
+        generation: 1,
+    }));
     let start = |(worker, peers)| {
         let ((plan, code), placement) = (check(), Placement { worker, workers, ..placement.clone() });
         let options = Options { credit, ..Options::new(Arc::new(Relay::default()), store.clone()) };

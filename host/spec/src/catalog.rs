@@ -36,6 +36,8 @@ pub struct Request<'a> {
     pub uses: &'a Uses,
     /// The place of `use`.
     pub uses_span: Span,
+    /// All of its keys.
+    pub node: &'a Node,
     /// Its settings; null if the spec has none.
     pub with: &'a Node,
     /// What it may use up.

@@ -118,7 +118,7 @@ pub struct Port {
 }
 
 /// One way out of a component.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Stream {
     /// What an input calls it, after the component's name and a dot.
     pub name: String,
@@ -169,6 +169,9 @@ pub struct Description {
     /// Its tasks share memory, so on a cluster they stay in one worker. For built-ins.
     #[serde(skip)]
     pub shares_memory: bool,
+    /// What it has read cannot be read again, so the topology cannot be changed live. For built-ins.
+    #[serde(skip)]
+    pub cannot_replay: bool,
 }
 
 impl Description {

@@ -199,6 +199,7 @@ impl Spec {
             role: declared.role,
             uses,
             uses_span: declared.node.span_of("use"),
+            node: &declared.node,
             with: &declared.with,
             limits: keys.limits,
             allow: &declared.allow,

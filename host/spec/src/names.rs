@@ -16,6 +16,8 @@ pub fn check_host_name(name: &str) -> Result<(), String> {
 }
 
 fn check(name: &str, marks: &str) -> Option<()> {
-    let is_word = name.chars().all(|c| c.is_alphanumeric() || marks.contains(c));
+    // ZooKeeper takes no character past U+FFFF in a path.
+    let is_letter = |c: char| c.is_alphanumeric() && c.len_utf16() == 1;
+    let is_word = name.chars().all(|c| is_letter(c) || marks.contains(c));
     (is_word && !name.starts_with(['-', '.']) && (1..=MAX_LENGTH).contains(&name.chars().count())).then_some(())
 }

@@ -146,6 +146,23 @@ impl Node {
         }
     }
 
+    /// The whole value on one line, with no secret.
+    pub fn shown(&self) -> String {
+        match &self.content {
+            Content::Null | Content::Broken => "null".to_owned(),
+            Content::Scalar(scalar) if scalar.shown().chars().all(|c| c.is_alphanumeric() || "-_./".contains(c)) => {
+                scalar.shown().to_owned()
+            }
+            Content::Scalar(scalar) => format!("{:?}", scalar.shown()),
+            Content::List(items) => format!("[{}]", items.iter().map(Self::shown).collect::<Vec<_>>().join(", ")),
+            Content::Map(_) => {
+                let entries: Vec<String> =
+                    self.entries().map(|(key, _, value)| format!("{key}: {}", value.shown())).collect();
+                format!("{{{}}}", entries.join(", "))
+            }
+        }
+    }
+
     pub(crate) fn scalar(&self) -> Option<&Scalar> {
         match &self.content {
             Content::Scalar(scalar) => Some(scalar),

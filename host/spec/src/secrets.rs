@@ -9,13 +9,24 @@ pub struct Secrets(Vec<(String, String)>);
 
 impl Secrets {
     pub(crate) fn add(&mut self, value: &str, shown: &str) {
-        for spelling in [value.to_owned(), value.escape_debug().to_string()] {
-            if value.len() >= SHORTEST && self.0.iter().all(|(known, _)| *known != spelling) {
-                self.0.push((spelling, shown.to_owned()));
-            }
+        if value.len() >= SHORTEST {
+            [value.to_owned(), value.escape_debug().to_string()]
+                .into_iter()
+                .for_each(|spelling| self.insert(spelling, shown));
+        }
+    }
+
+    fn insert(&mut self, spelling: String, shown: &str) {
+        if self.0.iter().all(|(known, _)| *known != spelling) {
+            self.0.push((spelling, shown.to_owned()));
         }
         // One secret may hold another.
         self.0.sort_by_key(|(value, _)| std::cmp::Reverse(value.len()));
+    }
+
+    /// Hides those of `other` too.
+    pub fn include(&mut self, other: &Self) {
+        other.0.iter().for_each(|(value, shown)| self.insert(value.clone(), shown));
     }
 
     /// `text`, with `${env:NAME}` in the place of each secret.

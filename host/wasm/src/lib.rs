@@ -15,7 +15,7 @@ mod spout;
 mod timer;
 mod wasm;
 
-pub use build::build;
+pub use build::{build, stamps};
 pub use cache::digest;
 pub use loader::Loader;
 pub use wasm::{MAX_WASM_BYTES, Wasm};

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use gale_engine::{Batch, Code, Fault};
-use gale_spec::{Description, Problems, Request, Role, SpecPath};
+use gale_spec::{Description, Problems, Request, Role};
 use tokio::runtime::Handle;
 use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
 use wasmtime::{Config, Engine};
@@ -75,6 +75,11 @@ impl Loader {
         }
     }
 
+    /// Lets go of those that are not among `digests`.
+    pub fn keep_only(&mut self, digests: &[&str]) {
+        self.prepared.retain(|digest, _| digests.contains(&digest.as_str()));
+    }
+
     fn insert(&mut self, digest: &str, component: anyhow::Result<Component>) {
         let link = |component| {
             self.linker.instantiate_pre(&component).map_err(|error| {
@@ -88,7 +93,7 @@ impl Loader {
     pub fn resolve(
         &mut self,
         digest: &str,
-        path: &SpecPath,
+        path: &dyn std::fmt::Display,
         request: &Request<'_>,
         problems: &mut Problems,
     ) -> Option<(Description, Code)> {

@@ -71,6 +71,9 @@ impl Writer {
                 {
                     Err(error) if error.kind() == ErrorKind::NotFound && offset > 0 => Ok(None),
                     Ok(file) => Ok((file.metadata()?.len() >= offset).then(|| Arc::new(file))),
+                    Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(io::Error::other(
+                        "another program has written a part of the same name there; move that away before going on",
+                    )),
                     Err(error) => Err(error),
                 }
             });

@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use std::fs::{File, Metadata};
 use std::io::{self, Seek, SeekFrom};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use gale_engine::{Batch, Code, Fault, Level, Progress, Read, SavedSplit, Spout, SpoutFactory, TaskContext, Waker};
@@ -18,11 +18,15 @@ use gale_spec::{Description, Problems, Request, SpecPath};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use crate::memory::locked;
 use crate::read::{Bookmark, Decoder, Format, Reader, Schema, unreadable};
-use crate::{Claims, off_thread};
+use crate::{Claims, Memory, off_thread};
 use follow::Follower;
 use inputs::{Input, Inputs};
-use position::Position;
+use position::{Position, lineage};
+
+/// How much is read between two bookmarks that are remembered.
+const BOOKMARK_SPACING: u64 = 32 << 20;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -60,9 +64,18 @@ pub(crate) fn resolve(
         _ => {}
     }
     claims.note_inputs(&files, request.name);
-    let description = Description { position: position::fields(), shares_memory: true, ..schema.description() };
-    let source =
-        Source { path, schema, follows: settings.follow, files, inputs: Mutex::default(), warnings: Mutex::default() };
+    let cannot_replay = files.iter().any(|file| !file.is_file());
+    let description =
+        Description { position: position::fields(), shares_memory: true, cannot_replay, ..schema.description() };
+    let source = Source {
+        path,
+        schema,
+        follows: settings.follow,
+        files,
+        memory: claims.memory.clone(),
+        inputs: Mutex::default(),
+        warnings: Mutex::default(),
+    };
     Some((description, Code::Spout(Arc::new(Factory(Arc::new(source))))))
 }
 
@@ -72,18 +85,15 @@ struct Source {
     follows: bool,
     /// Those that there were when the spec was checked.
     files: Vec<PathBuf>,
+    memory: Memory,
     inputs: Mutex<Inputs>,
     /// For the first task to log.
     warnings: Mutex<Vec<String>>,
 }
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Source {
     fn resume(&self, saved: Vec<SavedSplit>) -> Result<Vec<SavedSplit>, String> {
-        let mut resumed = resume::resume(saved, &self.files, &self.path, self.follows)?;
+        let mut resumed = resume::resume(saved, &self.files, &self.path, self.follows, self.memory.clone())?;
         if !self.follows {
             resumed.inputs.add_fixed(&self.files, &self.path);
         } else if self.files.is_empty() {
@@ -95,13 +105,13 @@ impl Source {
 
     /// It may block.
     fn open(&self, Input { path, name, bookmark, followed }: Input, waker: Waker) -> io::Result<Open> {
-        let (schema, label) = (self.schema.clone(), name.clone());
+        let (schema, label, wake) = (self.schema.clone(), name.clone(), move || waker.wake());
         // Opening a pipe waits for its writer, and a pipe has no position.
         if followed.is_none() && !path.metadata()?.is_file() {
             return Ok(Open {
                 name,
                 status: None,
-                reading: Reading::Once(Reader::start(label, Decoder::new(schema), waker, || File::open(path))),
+                reading: Reading::Once(Reader::start(label, Decoder::new(schema), wake, || File::open(path))),
             });
         }
         let mut file = followed.as_ref().map_or_else(|| File::open(&path), |followed| followed.file.try_clone())?;
@@ -111,7 +121,7 @@ impl Source {
         file.seek(SeekFrom::Start(decoder.bookmark().offset))?;
         let reading = match followed {
             Some(followed) => Reading::Following(Follower::new(label, followed, schema, decoder)?),
-            None => Reading::Once(Reader::start(label, decoder, waker, || Ok(file))),
+            None => Reading::Once(Reader::start(label, decoder, wake, || Ok(file))),
         };
         Ok(Open { name, status, reading })
     }
@@ -155,6 +165,10 @@ struct Open {
 }
 
 impl Open {
+    fn leave_bookmark(&self, memory: &Memory) {
+        self.status.iter().for_each(|status| memory.remember(lineage(status), self.bookmark()));
+    }
+
     fn bookmark(&self) -> &Bookmark {
         match &self.reading {
             Reading::Once(reader) => reader.decoder.bookmark(),
@@ -221,12 +235,23 @@ impl Spout for FileSpout {
             .as_ref()
             .filter(|_| has_moved)
             .map(|status| Position::encode(&open.name, status, open.bookmark()));
-        if read.progress == Progress::Ended {
-            self.open.remove(split);
-            if self.source.follows {
-                locked(&self.source.inputs).0.remove(split);
-            }
+        let has_ended = read.progress == Progress::Ended;
+        if has_ended || open.bookmark().offset / BOOKMARK_SPACING != offset_before / BOOKMARK_SPACING {
+            open.leave_bookmark(&self.source.memory);
+        }
+        if has_ended
+            && let Some(ended) = self.open.remove(split)
+            && self.source.follows
+        {
+            ended.status.iter().for_each(|status| self.source.memory.forget(lineage(status)));
+            locked(&self.source.inputs).0.remove(split);
         }
         Ok(read)
+    }
+}
+
+impl Drop for FileSpout {
+    fn drop(&mut self) {
+        self.open.values().for_each(|open| open.leave_bookmark(&self.source.memory));
     }
 }

@@ -1,13 +1,14 @@
 //! A file's position as it is committed: enough to know the file again under any name.
 
 use std::fs::{File, Metadata};
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
 use std::time::UNIX_EPOCH;
 
 use gale_engine::{Batch, BatchBuilder, Value};
 use gale_spec::{Field, Kind};
 
+use crate::Memory;
 use crate::read::{Bookmark, CHUNK_BYTES, HEAD_BYTES};
 
 pub(super) fn fields() -> Vec<Field> {
@@ -70,13 +71,29 @@ impl Position {
 
     /// Whether this is the very file, and not another that has its name or even its inode.
     pub fn is_of(&self, status: &Metadata) -> bool {
-        (self.inode, self.born) == (status.ino(), born(status))
+        (self.inode, self.born) == lineage(status)
     }
 
-    /// Reads the file from its start, as far as it is alike.
-    pub fn compare(&self, file: &File) -> io::Result<Likeness> {
+    /// Reads the file as far as it is alike, passing over what this process has read already.
+    pub fn compare(&self, file: &File, memory: &Memory) -> io::Result<Likeness> {
+        let status = file.metadata()?;
+        let known = memory
+            .recall(lineage(&status), self.offset)
+            .filter(|known| (HEAD_BYTES as u64..=status.len()).contains(&known.offset));
+        let likeness = match known.map(|known| self.compare_from(file, Some(known))).transpose()? {
+            Some(same @ Likeness::Same(_)) => same,
+            _ => self.compare_from(file, None)?,
+        };
+        if let Likeness::Same(bookmark) = &likeness {
+            memory.remember(lineage(&status), bookmark);
+        }
+        Ok(likeness)
+    }
+
+    fn compare_from(&self, mut file: &File, known: Option<Bookmark>) -> io::Result<Likeness> {
         let (mut bookmark, mut chunk) = (Bookmark::default(), Vec::new());
         let mut read_to = |bookmark: &mut Bookmark, end: u64| {
+            file.seek(SeekFrom::Start(bookmark.offset))?;
             while bookmark.offset < end {
                 chunk.clear();
                 if file.take((end - bookmark.offset).min(CHUNK_BYTES as u64)).read_to_end(&mut chunk)? == 0 {
@@ -86,15 +103,21 @@ impl Position {
             }
             io::Result::Ok(true)
         };
-        if !read_to(&mut bookmark, self.offset.min(HEAD_BYTES as u64))?
-            || bookmark.head_checksum() != self.head
-            || !read_to(&mut bookmark, self.offset)?
-        {
+        if !read_to(&mut bookmark, self.offset.min(HEAD_BYTES as u64))? || bookmark.head_checksum() != self.head {
+            return Ok(Likeness::Other);
+        }
+        let mut bookmark = known.unwrap_or(bookmark);
+        if !read_to(&mut bookmark, self.offset)? {
             return Ok(Likeness::Other);
         }
         bookmark.lines = self.lines;
         Ok(if bookmark.checksum() == self.checksum { Likeness::Same(Box::new(bookmark)) } else { Likeness::Edited })
     }
+}
+
+/// Tells a file from any other that has had its inode.
+pub(super) fn lineage(status: &Metadata) -> (u64, u64) {
+    (status.ino(), born(status))
 }
 
 /// When the file was made, in nanoseconds; 0 if its file system does not say.

@@ -11,6 +11,7 @@ use gale_spec::SpecPath;
 use super::follow::read_at;
 use super::inputs::{Followed, Input, Inputs, marked};
 use super::position::{Likeness, Position};
+use crate::Memory;
 use crate::read::{Bookmark, cannot_read};
 
 const ADVICE: &str = "put it back as it was, or start anew with `--fresh`";
@@ -36,6 +37,7 @@ struct Search {
     /// For each name that a split had, when the newest of its files was last written.
     newest: HashMap<String, (i64, i64)>,
     follows: bool,
+    memory: Memory,
     resumed: Resumed,
 }
 
@@ -44,6 +46,7 @@ pub(super) fn resume(
     files: &[PathBuf],
     path: &SpecPath,
     follows: bool,
+    memory: Memory,
 ) -> Result<Resumed, String> {
     let decode = |split: SavedSplit| Some(Position::decode(split.position.as_ref()?).map(|position| (position, split)));
     let saved: Vec<_> = saved
@@ -54,8 +57,14 @@ pub(super) fn resume(
     let candidates = candidates(files, path, follows && !saved.is_empty());
     let by_inode: HashMap<u64, usize> =
         candidates.iter().enumerate().map(|(index, file)| (file.status.ino(), index)).collect();
-    let mut search =
-        Search { candidates, taken: HashSet::new(), newest: HashMap::new(), follows, resumed: Resumed::default() };
+    let mut search = Search {
+        candidates,
+        taken: HashSet::new(),
+        newest: HashMap::new(),
+        follows,
+        memory,
+        resumed: Resumed::default(),
+    };
 
     // Nearly every file is still its inode. Those go first, so that no other takes theirs.
     let mut unfound = Vec::new();
@@ -155,7 +164,7 @@ impl Search {
         let Candidate { path, name, status, .. } = &self.candidates[index];
         let unreadable = |error| cannot_read(name, error);
         let file = File::open(path).map_err(unreadable)?;
-        let mut bookmark = match position.compare(&file).map_err(unreadable)? {
+        let mut bookmark = match position.compare(&file, &self.memory).map_err(unreadable)? {
             Likeness::Same(bookmark) => *bookmark,
             Likeness::Edited if *name == position.file && (!self.follows || position.is_of(status)) => {
                 return Err(changed(position));

@@ -3,21 +3,22 @@
 use std::io::{self, ErrorKind};
 use std::sync::mpsc::{self, Receiver, TryRecvError};
 
-use gale_engine::Waker;
-
 pub(crate) const CHUNK_BYTES: usize = 256 << 10;
 const CHUNKS_AHEAD: usize = 2;
 
 pub(super) struct Feed(io::Result<Receiver<io::Result<Vec<u8>>>>);
 
 impl Feed {
-    pub fn start<R: io::Read>(open: impl FnOnce() -> io::Result<R> + Send + 'static, waker: Waker) -> Self {
+    pub fn start<R: io::Read>(
+        open: impl FnOnce() -> io::Result<R> + Send + 'static,
+        wake: impl Fn() + Send + 'static,
+    ) -> Self {
         let (sender, receiver) = mpsc::sync_channel(CHUNKS_AHEAD);
         // Says whether to go on.
         let deliver = move |chunk: io::Result<Vec<u8>>| {
             let is_last = !chunk.as_ref().is_ok_and(|bytes| !bytes.is_empty());
             let is_wanted = sender.send(chunk).is_ok();
-            waker.wake();
+            wake();
             is_wanted && !is_last
         };
         let thread = std::thread::Builder::new().name("gale-read".to_owned()).spawn(move || match open() {

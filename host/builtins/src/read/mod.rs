@@ -13,7 +13,7 @@ mod time;
 
 use std::io;
 
-use gale_engine::{Emitted, Fault, Progress, Read, Unparsed, Waker};
+use gale_engine::{Emitted, Fault, Progress, Read, Unparsed};
 
 pub(crate) use bookmark::{Bookmark, HEAD_BYTES};
 pub(crate) use decoder::Decoder;
@@ -34,10 +34,10 @@ impl Reader {
     pub fn start<R: io::Read>(
         name: String,
         decoder: Decoder,
-        waker: Waker,
+        wake: impl Fn() + Send + 'static,
         open: impl FnOnce() -> io::Result<R> + Send + 'static,
     ) -> Self {
-        Self { name, feed: Feed::start(open, waker), decoder }
+        Self { name, feed: Feed::start(open, wake), decoder }
     }
 
     pub fn read(&mut self, limit: usize) -> Result<Read, Fault> {

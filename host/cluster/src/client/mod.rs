@@ -1,28 +1,27 @@
 //! What commands do, to a cluster or to the runs in a folder.
 
+mod changes;
 mod remote;
+mod saves;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
-use gale_engine::{Channel, DroppedState, Store, frame};
-use gale_spec::{Source, check_name, suggest};
-use gale_wasm::{MAX_WASM_BYTES, Wasm};
+use gale_engine::{Channel, Store};
+use gale_spec::{check_name, suggest};
 use serde::de::DeserializeOwned;
-use tokio::io::AsyncWriteExt;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
-use crate::catalog::Checked;
 use crate::config::ClusterFile;
 use crate::control::{self, CONTROLLER, Command, Steering, Verb};
-use crate::definition::{Definition, Shape};
-use crate::local::socket;
-use crate::records::{Change, Goal};
+use crate::depot::Depot;
+use crate::local::{self, socket};
+use crate::records::Goal;
 use crate::rpc;
 use crate::setback::Setback;
 use crate::status::{Phase, Sight, Status};
+pub use changes::{Applied, Edit, Refusal, Terms};
 use remote::Remote;
 
 const FIRST_POLL: Duration = Duration::from_millis(5);
@@ -31,24 +30,13 @@ const SLOWEST_POLL: Duration = Duration::from_millis(200);
 const HINDERED_PATIENCE: Duration = Duration::from_secs(30);
 /// How long `activate` and `deactivate` wait to see their effect.
 const STEERING_PATIENCE: Duration = Duration::from_secs(10);
+const LOCAL_PATIENCE: Duration = Duration::from_secs(5);
 const STATE_FOLDERS: &str = ".gale";
 
 enum Target {
     Cluster(Box<Remote>),
     /// The state folder that was given, or else those under the current folder.
     Local(Option<PathBuf>),
-}
-
-/// A new version of a topology.
-pub struct Submission {
-    /// The spec.
-    pub source: Source,
-    /// What it came to, with the name that it is to have.
-    pub checked: Checked,
-    /// Start anew, and lose any state.
-    pub is_fresh: bool,
-    /// Saved state that may be lost.
-    pub dropped: Vec<DroppedState>,
 }
 
 /// Gives commands.
@@ -106,8 +94,13 @@ impl Client {
         check_name(topology).map_err(Setback::Command)?;
         match &self.0 {
             Target::Cluster(remote) => remote.look(topology, asks_lead).await,
-            // A run that has ended has no topology.
-            Target::Local(_) => Ok(self.call(topology, Verb::Look).await.unwrap_or_default()),
+            Target::Local(_) => {
+                let silent = |_| {
+                    Setback::outside(format!("the `gale run` of `{topology}` does not answer; it may be suspended"))
+                };
+                // A run that has ended has no topology.
+                Ok(timeout(LOCAL_PATIENCE, self.call(topology, Verb::Look)).await.map_err(silent)?.unwrap_or_default())
+            }
         }
     }
 
@@ -126,7 +119,8 @@ impl Client {
             Target::Local(Some(dir)) => {
                 let command = Command { topology: String::new(), verb: Verb::Look };
                 let name = async { rpc::call(&mut socket::connect(dir).ok()?, CONTROLLER, &command).await.ok() };
-                name.await.into_iter().collect()
+                let silent = |_| Setback::outside(format!("the `gale run` in `{}` does not answer", dir.display()));
+                timeout(LOCAL_PATIENCE, name).await.map_err(silent)?.into_iter().collect()
             }
             Target::Local(None) => {
                 let entries = std::fs::read_dir(STATE_FOLDERS).into_iter().flatten().flatten();
@@ -162,69 +156,13 @@ impl Client {
     }
 
     /// A topology's checkpoints, to read.
-    pub fn store(&self, topology: &str) -> Result<Store, Setback> {
+    pub async fn store(&self, topology: &str) -> Result<Store, Setback> {
         match &self.0 {
-            Target::Cluster(remote) => {
-                check_name(topology).map_err(Setback::Command).and_then(|()| remote.store(topology))
+            Target::Cluster(remote) if remote.look(topology, false).await?.view.wanted.is_none() => {
+                Err(self.unknown(topology).await)
             }
+            Target::Cluster(remote) => remote.store(topology).await,
             Target::Local(state) => Ok(Store::read_only(&Self::state_folder(state.as_deref(), topology))?),
-        }
-    }
-
-    /// Returns once the version runs. `tell` is given whatever it has to wait for.
-    pub async fn submit(&self, submission: Submission, tell: impl Fn(&str)) -> Result<Status, Setback> {
-        let Submission { source, checked: Checked { plan, wasm }, is_fresh, dropped } = submission;
-        let definition = Definition { source, shape: Shape::of(&plan, &wasm) };
-        self.upload(&plan.name, &wasm).await?;
-        let number = self.call(&plan.name, Verb::Submit(Box::new(definition), Change { is_fresh, dropped })).await?;
-        self.await_version(&plan.name, number, tell).await
-    }
-
-    async fn upload(&self, topology: &str, wasm: &BTreeMap<String, Wasm>) -> Result<(), Setback> {
-        let by_digest: BTreeMap<&str, &Wasm> = wasm.values().map(|wasm| (wasm.digest(), wasm)).collect();
-        let lacking: Vec<String> =
-            self.call(topology, Verb::Lacks(by_digest.keys().map(|digest| (*digest).to_owned()).collect())).await?;
-        let put = async |wasm: &&Wasm| {
-            let (mut channel, mut bytes) = (self.channel(topology).await?, Vec::new());
-            rpc::request(&mut channel, CONTROLLER, Some(&Command { topology: topology.to_owned(), verb: Verb::Put }))
-                .await?;
-            let fill = |out: &mut Vec<u8>| std::io::Write::write_all(out, wasm.bytes());
-            let sent = async {
-                frame::push(&mut bytes, MAX_WASM_BYTES, fill)?;
-                channel.writer.write_all(&bytes).await
-            };
-            sent.await.map_err(|error| rpc::unreachable(CONTROLLER, &error))?;
-            rpc::await_reply::<()>(&mut channel, CONTROLLER).await
-        };
-        try_join_all(lacking.iter().filter_map(|digest| by_digest.get(digest.as_str())).map(put)).await.map(drop)
-    }
-
-    async fn await_version(&self, topology: &str, number: u64, tell: impl Fn(&str)) -> Result<Status, Setback> {
-        let (mut polling, started, mut told) = (Polling(FIRST_POLL), Instant::now(), Vec::new());
-        loop {
-            let is_slow = started.elapsed() > Duration::from_secs(2);
-            let sight = self.look(topology, is_slow).await?;
-            let ended = || Setback::Failed(format!("`{topology}` was killed before version {number} ran"));
-            let wanted = sight.view.wanted.as_ref().ok_or_else(ended)?;
-            match &wanted.refusal {
-                Some((refused, setback)) if *refused == number => return Err(setback.clone()),
-                _ if wanted.now.goal == Goal::Killed => return Err(ended()),
-                _ if wanted.now.version.number != number => {
-                    return Err(Setback::Failed(format!("a later change has taken the place of version {number}")));
-                }
-                _ if wanted.fallback.is_none() => return self.status(topology).await,
-                _ => {}
-            }
-            let notes = sight.status(topology).filter(|_| is_slow).map_or(Vec::new(), |status| status.notes);
-            notes.iter().filter(|note| !told.contains(*note)).for_each(|note| tell(note));
-            if !notes.is_empty() && started.elapsed() > HINDERED_PATIENCE {
-                let cause = notes.join("; ");
-                return Err(Setback::Outside(format!(
-                    "version {number} does not run yet, and stays submitted: {cause}"
-                )));
-            }
-            told.extend(notes.into_iter().filter(|note| !told.contains(note)).collect::<Vec<_>>());
-            polling.pause().await;
         }
     }
 
@@ -237,6 +175,8 @@ impl Client {
 
     /// Has the spouts go on, or pause. A pause has taken effect once all that they emitted is published.
     pub async fn set_active(&self, topology: &str, is_active: bool) -> Result<Status, Setback> {
+        let had_failed =
+            self.look(topology, false).await?.view.wanted.is_some_and(|wanted| wanted.now.ending.is_some());
         self.steer(topology, if is_active { Steering::Activate } else { Steering::Deactivate }).await?;
         let (mut polling, started) = (Polling(FIRST_POLL), Instant::now());
         let mut last = None;
@@ -246,6 +186,7 @@ impl Client {
                 return last.ok_or_else(|| Setback::Failed(format!("`{topology}` has ended")));
             };
             let has_effect = match status.phase {
+                Phase::Active if had_failed => status.progress.commits.count > 0,
                 Phase::Active | Phase::Inactive => status.is_quiet != is_active,
                 Phase::Failed | Phase::Finished => true,
                 Phase::Starting | Phase::Recovering => false,
@@ -258,6 +199,43 @@ impl Client {
         }
     }
 
+    /// Has a supervisor's workers hand over to others, and returns once it has none. With `undoes`, it may have work again.
+    pub async fn drain(&self, supervisor: &str, undoes: bool) -> Result<(), Setback> {
+        let Target::Cluster(remote) = &self.0 else {
+            return Err(Setback::Command("only a cluster has supervisors".to_owned()));
+        };
+        drop(remote.nimbus().await?);
+        remote.set_drained(supervisor, !undoes).await?;
+        let (mut polling, deadline) = (Polling(FIRST_POLL), Instant::now() + 2 * HINDERED_PATIENCE);
+        let mut waiting = if undoes { Vec::new() } else { remote.names().await? };
+        while let Some(name) = waiting.last() {
+            let Sight { view, lead, .. } = self.look(name, true).await?;
+            let slots = || view.assignment.iter().flat_map(|assignment| &assignment.layout.workers);
+            if let Some(stuck) =
+                view.assignment.as_ref().filter(|now| now.stuck_on.iter().any(|host| host == supervisor))
+            {
+                remote.set_drained(supervisor, false).await?;
+                return Err(Setback::Failed(format!(
+                    "`{name}` cannot leave `{supervisor}`, which is not drained: {}",
+                    stuck.notes.join("; ")
+                )));
+            }
+            let has_left = slots().all(|slot| slot.supervisor != supervisor)
+                && view.workers.keys().all(|id| slots().any(|slot| slot.id == *id));
+            let is_placed = view.assignment.as_ref().is_some_and(|assignment| !assignment.layout.places.is_empty());
+            if has_left && (!is_placed || slots().map(|slot| &slot.id).eq(&lead.workers)) {
+                waiting.pop();
+            } else if Instant::now() > deadline {
+                return Err(Setback::outside(format!(
+                    "`{name}` does not yet run without `{supervisor}`; see `gale status {name}`"
+                )));
+            } else {
+                polling.pause().await;
+            }
+        }
+        Ok(())
+    }
+
     /// Has it drain for up to `patience`, and returns once it is gone.
     pub async fn kill(&self, topology: &str, patience: Duration, purges: bool) -> Result<(), Setback> {
         if let Target::Local(state) = &self.0
@@ -267,8 +245,9 @@ impl Client {
             && let Ok(store) = Store::read_only(&dir)
             && store.topology().await.is_some_and(|own| own == topology)
         {
-            return Ok(Store::lock(&dir)?.purge().await?);
+            return local::purge(&Store::lock(&dir)?, &Depot::folder(dir)?).await;
         }
+        self.look(topology, false).await?;
         self.steer(topology, Steering::Kill { patience, purges }).await?;
         let (mut polling, deadline) = (Polling(FIRST_POLL), Instant::now() + patience + HINDERED_PATIENCE);
         loop {

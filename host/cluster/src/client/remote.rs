@@ -11,11 +11,11 @@ use crate::config::ClusterFile;
 use crate::control::CONTROLLER;
 use crate::depot::Depot;
 use crate::network::Network;
-use crate::records::{Generation, Presence, Root, paths};
+use crate::records::{Generation, Presence, Root, encode, paths};
 use crate::setback::Setback;
 use crate::status::{LeadReport, Sight};
 use crate::worker::{self, Request};
-use crate::zookeeper::{Keeper, Tree};
+use crate::zookeeper::{Keeper, LASTING, Tree, optional};
 
 /// Long enough for an election, of ZooKeeper's or of nimbus's.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -62,6 +62,21 @@ impl Remote {
     pub async fn supervisors(&self) -> Result<Vec<String>, Setback> {
         let tree = self.tree(&[paths::SUPERVISORS.to_owned()]).await?;
         Ok(tree.names(paths::SUPERVISORS).into_iter().map(str::to_owned).collect())
+    }
+
+    /// Has a supervisor's work go elsewhere, or lets it have work again.
+    pub async fn set_drained(&self, name: &str, is_drained: bool) -> Result<(), Setback> {
+        let alive = self.tree(&[paths::SUPERVISORS.to_owned()]).await?.records::<Presence>(paths::SUPERVISORS);
+        let hint = || gale_spec::suggest(name, alive.keys().map(String::as_str));
+        let presence = alive
+            .get(name)
+            .ok_or_else(|| Setback::Command(format!("no supervisor `{name}` is running; {}", hint())))?;
+        let path = &paths::drained(name);
+        let set = |client: zookeeper_client::Client| async move {
+            optional(client.delete(path, None).await)?;
+            if is_drained { client.create(path, &encode(presence), &LASTING).await.map(drop) } else { Ok(()) }
+        };
+        self.patiently(self.keeper.retry(set)).await
     }
 
     pub async fn has_nimbus(&self) -> Result<bool, Setback> {
@@ -112,10 +127,20 @@ impl Remote {
         }
     }
 
+    /// A topology's part of the store, which this host must have for that.
+    pub async fn depot(&self, name: &str) -> Result<Depot, Setback> {
+        let depot = Depot::open(&self.file.store)?.within(&self.file.id);
+        let root = self.patiently(self.keeper.get::<Root>("/")).await?.ok_or_else(|| self.unfounded())?;
+        Ok(depot.marked(&root.store_mark).await?.of_topology(name))
+    }
+
     /// A topology's checkpoints, to read.
-    pub fn store(&self, name: &str) -> Result<Store, Setback> {
-        let depot = Depot::open(&self.file.store)?.within(&self.file.id).of_topology(name);
-        Ok(depot.checkpoints(Arc::new(LatestCommit(self.keeper.clone(), paths::commit(name))), 0).into())
+    pub async fn store(&self, name: &str) -> Result<Store, Setback> {
+        Ok(self
+            .depot(name)
+            .await?
+            .checkpoints(Arc::new(LatestCommit(self.keeper.clone(), paths::commit(name))), 0)
+            .into())
     }
 }
 
@@ -127,9 +152,5 @@ impl Register for LatestCommit {
         let last =
             timeout(PATIENCE, self.0.get::<Generation>(&self.1)).await.unwrap_or_else(|_| Err(self.0.unreachable()));
         Ok(last.map_err(RunError::outside)?.unwrap_or_default().pointer)
-    }
-
-    async fn write(&self, _: &Pointer) -> Result<(), RunError> {
-        Err(RunError::failure("only a lead commits"))
     }
 }

@@ -13,7 +13,7 @@ use crate::definition::{Definition, Outline};
 use crate::inspection::inspect;
 use crate::log::log;
 use crate::network::Line;
-use crate::records::{Change, Outcome, Presence, Wanted, paths};
+use crate::records::{Change, Deed, Goal, Outcome, Presence, Wanted, paths};
 use crate::setback::Setback;
 use crate::worker::locked;
 use crate::zookeeper::{LASTING, SESSION, Tree, put, read};
@@ -33,6 +33,7 @@ impl Nimbus {
                 Verb::Steer(steering) => {
                     self.update(&topology, |wanted| steering.apply(&topology, wanted)).await.map(drop)?.into()
                 }
+                Verb::Definition(digest) => serde_json::json!(Definition::load(&depot, &digest).await?),
                 Verb::Look => serde_json::Value::Null,
             })
         };
@@ -40,13 +41,21 @@ impl Nimbus {
         line.reply(answer).await;
     }
 
-    async fn submit(&self, topology: &str, definition: &Definition, change: Change) -> Result<u64, Setback> {
+    async fn submit(&self, topology: &str, definition: &Definition, change: Change) -> Result<Option<u64>, Setback> {
         definition.shape.check_size()?;
         let supervisors = self.supervisors_for(definition).await?;
-        let addresses: Vec<_> = supervisors.iter().map(|(name, presence)| (name.clone(), presence.address)).collect();
+        let assignment = self.trees.borrow().view(topology)?.assignment;
+        let runs_it =
+            |name: &str| assignment.iter().flat_map(|now| &now.layout.workers).any(|slot| slot.supervisor == name);
+        let mut addresses: Vec<_> =
+            supervisors.iter().map(|(name, presence)| (name.clone(), presence.address)).collect();
+        addresses.sort_by_key(|(name, _)| !runs_it(name));
         let verdicts = inspect(&self.cluster, topology, definition, &addresses).await?;
+        // Only a spec can say where a component may run, so other changes make do with the hosts that are fit.
+        let counts = |name: &str| change.deed == Deed::Submit || runs_it(name);
         let mut problems: Vec<Problem> = Vec::new();
-        for setback in verdicts.values().filter_map(|verdict| verdict.clone().err()) {
+        for setback in verdicts.iter().filter(|(name, _)| counts(name)).filter_map(|(_, verdict)| verdict.clone().err())
+        {
             match setback {
                 // One that does not answer is left out until it does.
                 Setback::Outside(_) => {}
@@ -61,17 +70,57 @@ impl Nimbus {
             return Err(Setback::Spec(problems));
         }
 
-        let digest = definition.save(&self.cluster.depot.of_topology(topology)).await?;
+        let turn = self.submitting.lock().await;
+        if change.deed == Deed::Submit {
+            self.check_outputs(topology, definition).await?;
+        }
+        let depot = self.cluster.depot.of_topology(topology);
+        let digest = definition.save(&depot).await?;
         locked(&self.admissions).record((topology, &digest), &supervisors, verdicts);
         let submit = |old| {
-            let mut wanted = Wanted::submit(old, digest.clone(), change.clone())?;
-            // This is how a host that is gone for good leaves `hosts: each`.
-            wanted.members.values_mut().for_each(|members| members.retain(|member| supervisors.contains_key(member)));
+            let mut wanted = control::submit(old, &digest, &change)?;
+            if change.deed == Deed::Submit {
+                // This is how a host that is gone for good leaves `hosts: each`.
+                wanted
+                    .members
+                    .values_mut()
+                    .for_each(|members| members.retain(|member| supervisors.contains_key(member)));
+            }
             Ok(wanted)
         };
-        let number = self.update(topology, submit).await?.now.version.number;
-        log(&format!("`{topology}` is submitted, as version {number}"));
-        Ok(number)
+        let wanted = match self.update(topology, submit).await {
+            Err(setback) if setback == control::overtaken() => return Ok(None),
+            updated => updated?,
+        };
+        drop(turn);
+        log(&format!("`{topology}` has a version {}, by {}", wanted.last_number, change.deed));
+        control::prune_now_and_then(&depot, &wanted).await;
+        Ok(Some(wanted.last_number))
+    }
+
+    /// Fails if another topology, which runs or may go on, writes to a folder that this one would.
+    async fn check_outputs(&self, topology: &str, Definition { shape, .. }: &Definition) -> Result<(), Setback> {
+        if shape.components.iter().all(|component| component.output.is_none()) {
+            return Ok(());
+        }
+        let (keeper, roots) = (&self.cluster.keeper, &[paths::TOPOLOGIES.to_owned()]);
+        let read =
+            tokio::time::timeout(SESSION, keeper.retry(|client| async move { Tree::read(&client, roots).await })).await;
+        let tree = read.map_err(|_| keeper.unreachable())??;
+        for name in tree.names(paths::TOPOLOGIES).into_iter().filter(|name| *name != topology) {
+            let is_live = |wanted: &Wanted| wanted.now.goal != Goal::Killed && !wanted.has_finished();
+            let Some(wanted) = tree.view(name).ok().and_then(|view| view.wanted).filter(is_live) else { continue };
+            let Ok(other) =
+                Definition::load(&self.cluster.depot.of_topology(name), &wanted.now.version.definition).await
+            else {
+                continue;
+            };
+            let clashes = |own: &&Outline| other.shape.components.iter().any(|theirs| own.shares_output_with(theirs));
+            if let Some(own) = shape.components.iter().find(clashes) {
+                return Err(own.output_is_taken(&format!("the topology `{name}`")));
+            }
+        }
+        Ok(())
     }
 
     /// Those that are alive, if each component has one that it may run on.

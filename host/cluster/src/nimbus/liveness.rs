@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 /// A worker that has never been seen has this long to appear, if its supervisor is there to start it.
-const STARTING: Duration = Duration::from_secs(20);
+const STARTING: Duration = Duration::from_secs(10);
 /// After ZooKeeper has been away, everyone has this long to come back to it.
 pub(super) const SETTLING: Duration = Duration::from_secs(5);
 /// A worker that answers but stays away from ZooKeeper this long is of no use, since it cannot commit.
@@ -33,6 +33,8 @@ pub(super) enum Finding {
     /// It is kept for now, and is to be asked at this address.
     Doubted(SocketAddr),
     Lost,
+    /// Its supervisor is there, and has not got it started.
+    NeverStarted,
 }
 
 pub(super) struct Liveness {
@@ -54,8 +56,11 @@ impl Liveness {
         }
         let absent_for = now - *record.absent_since.get_or_insert(now);
         let Some(address) = record.address else {
-            let is_lost = if has_supervisor { absent_for > STARTING } else { now - self.since > SETTLING };
-            return if is_lost { Finding::Lost } else { Finding::Kept };
+            return match has_supervisor {
+                true if absent_for > STARTING => Finding::NeverStarted,
+                false if now - self.since > SETTLING => Finding::Lost,
+                _ => Finding::Kept,
+            };
         };
         match record.ping {
             Ping::Unanswered => Finding::Lost,
@@ -117,8 +122,8 @@ mod tests {
     fn a_worker_that_was_never_seen_has_time_to_start() {
         let (mut liveness, _, at) = seen();
         assert_eq!(liveness.judge("new", None, false, at(1)), Finding::Kept);
-        assert_eq!(liveness.judge("new", None, true, at(20)), Finding::Kept);
-        assert_eq!(liveness.judge("new", None, false, at(20)), Finding::Lost);
-        assert_eq!(liveness.judge("new", None, true, at(22)), Finding::Lost);
+        assert_eq!(liveness.judge("new", None, true, at(10)), Finding::Kept);
+        assert_eq!(liveness.judge("new", None, false, at(10)), Finding::Lost);
+        assert_eq!(liveness.judge("new", None, true, at(12)), Finding::NeverStarted);
     }
 }

@@ -26,6 +26,8 @@ struct Nimbus {
     cluster: Cluster,
     trees: watch::Receiver<Tree>,
     admissions: Mutex<Admissions>,
+    /// Held from the look at what others write to, until the version is recorded.
+    submitting: tokio::sync::Mutex<()>,
 }
 
 /// Runs until it is asked to end.
@@ -35,9 +37,14 @@ pub async fn run(file: &ClusterFile, listen: &Listen) -> Result<(), Setback> {
         joined = Cluster::join(file, listen) => joined?,
         () = &mut ending => return Ok(()),
     };
-    let roots = [paths::LEADER, paths::SUPERVISORS, paths::TOPOLOGIES, paths::ASSIGNMENTS];
+    let roots = [paths::LEADER, paths::SUPERVISORS, paths::DRAINED, paths::TOPOLOGIES, paths::ASSIGNMENTS];
     let trees = cluster.keeper.mirror(roots.map(str::to_owned).into());
-    let nimbus = Arc::new(Nimbus { cluster: cluster.clone(), trees, admissions: Mutex::default() });
+    let nimbus = Arc::new(Nimbus {
+        cluster: cluster.clone(),
+        trees,
+        admissions: Mutex::default(),
+        submitting: Default::default(),
+    });
     log(&format!("nimbus listens at {}", cluster.network.address));
     let answering = nimbus.clone();
     let result = tokio::select! {

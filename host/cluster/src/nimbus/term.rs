@@ -11,10 +11,10 @@ use super::Nimbus;
 use super::liveness::{Finding, Liveness};
 use crate::config::token;
 use crate::control;
-use crate::definition::Definition;
+use crate::definition::{Definition, Shape};
 use crate::inspection::inspect;
 use crate::log::log;
-use crate::records::{Assignment, Generation, Goal, Outcome, Presence, Verdict, Wanted, paths};
+use crate::records::{Assignment, Deed, Generation, Goal, Outcome, Presence, Slot, Verdict, Wanted, paths};
 use crate::scheduler::{Host, Schedule, Situation, schedule};
 use crate::setback::Setback;
 use crate::status::View;
@@ -45,13 +45,42 @@ enum Errand {
     },
 }
 
+/// All that an assignment depends on.
+#[derive(PartialEq)]
+struct Circumstances {
+    version: u64,
+    situation: Situation,
+    /// Why some supervisors are not fit.
+    faults: Vec<String>,
+    drained: Vec<String>,
+}
+
+impl Circumstances {
+    /// With no worker on a drained supervisor, unless the topology cannot run so. Then it names those.
+    fn schedule(&self, shape: &Shape) -> (Schedule, Vec<String>) {
+        let (mut without, mut stuck_on) = (self.situation.clone(), Vec::new());
+        for slot in self.situation.previous.workers.iter().filter(|slot| self.drained.contains(&slot.supervisor)) {
+            without.lost.push(slot.id.clone());
+            stuck_on.push(slot.supervisor.clone());
+        }
+        match schedule(shape, &without, || token(6)) {
+            blocked if blocked.layout.places.is_empty() && !stuck_on.is_empty() => {
+                let mut staying = schedule(shape, &self.situation, || token(6));
+                staying.notes.extend(blocked.notes.iter().map(|note| format!("without `{}`, {note}", stuck_on[0])));
+                (staying, stuck_on)
+            }
+            placed => (placed, Vec::new()),
+        }
+    }
+}
+
 /// What is remembered of a topology, only to save work.
 #[derive(Default)]
 struct Memo {
     definition: Option<(String, Result<Arc<Definition>, Setback>)>,
     has_errand: bool,
     /// A situation in which the assignment was found to need no change.
-    settled: Option<(u64, Situation, Vec<String>)>,
+    settled: Option<Circumstances>,
 }
 
 pub(super) struct Term {
@@ -65,6 +94,7 @@ pub(super) struct Term {
 /// The cluster as one pass sees it.
 struct Survey {
     supervisors: BTreeMap<String, Presence>,
+    drained: Vec<String>,
     /// How many workers each has.
     taken: HashMap<String, usize>,
 }
@@ -114,7 +144,9 @@ impl Term {
         names.sort_by_key(|name| tree.stat(&paths::wanted(name)).map(|stat| stat.czxid));
         let views: Vec<(&str, View)> =
             names.into_iter().filter_map(|name| Some((name, tree.view(name).ok()?))).collect();
-        let mut survey = Survey { supervisors: tree.records(paths::SUPERVISORS), taken: HashMap::new() };
+        let (supervisors, mut drained) = (tree.records(paths::SUPERVISORS), tree.records::<Presence>(paths::DRAINED));
+        drained.retain(|name, then| supervisors.get(name).is_none_or(|now| now == then));
+        let mut survey = Survey { supervisors, drained: drained.into_keys().collect(), taken: HashMap::new() };
         let mut assigned = HashSet::new();
         for slot in
             views.iter().flat_map(|(_, view)| &view.assignment).flat_map(|assignment| &assignment.layout.workers)
@@ -159,11 +191,8 @@ impl Term {
         tree: &Tree,
     ) -> Option<Assignment> {
         let (current, version) = (view.assignment.as_ref(), wanted.now.version.clone());
-        let previous = current.map(|current| current.layout.clone()).unwrap_or_default();
-        let lost = previous
-            .workers
-            .iter()
-            .filter(|slot| self.is_lost(&slot.id, view, survey.supervisors.contains_key(&slot.supervisor)));
+        let previous = current.map(|current| current.clone().for_version(version.number).layout).unwrap_or_default();
+        let lost = previous.workers.iter().filter(|slot| self.is_lost(name, slot, view, survey));
         let lost = lost.map(|slot| slot.id.clone()).collect();
         let definition = match self.definition(name, &version.definition) {
             Some(Ok(definition)) => definition,
@@ -180,6 +209,7 @@ impl Term {
             |supervisor: &str| current.is_some_and(|current| current.version == version) && own(supervisor) > 0;
         let standings =
             locked(&self.nimbus.admissions).standings((name, &version.definition), &survey.supervisors, runs_it);
+        let is_inspecting = standings.has_unknown;
         if !standings.due.is_empty() {
             let fit = standings.fit.iter().map(|name| (name.clone(), survey.supervisors[name].address));
             self.inspect(name, &version.definition, &definition, fit.chain(standings.due).collect(), survey);
@@ -188,19 +218,46 @@ impl Term {
             let taken = survey.taken.get(name).copied().unwrap_or(0) - own(name);
             Host { name: name.clone(), slots: survey.supervisors[name].slots, taken }
         };
-        let hosts = standings.fit.iter().map(host).collect();
-        let situation =
-            (version.number, Situation { hosts, previous, lost, members: wanted.members.clone() }, standings.faults);
+        let hosts = standings.fit.iter().filter(|name| !survey.drained.contains(name)).map(host).collect();
+        let respreads = version.deed == Deed::Rebalance
+            && wanted.fallback.is_some()
+            && current.is_none_or(|current| current.version != version);
+        let situation = Situation { hosts, previous, lost, members: wanted.members.clone(), respreads };
+        let situation = Circumstances {
+            version: version.number,
+            situation,
+            faults: standings.faults,
+            drained: survey.drained.clone(),
+        };
         let memo = self.memos.entry(name.to_owned()).or_default();
         if current.is_some() && memo.settled.as_ref() == Some(&situation) {
             return view.assignment.clone();
         }
 
-        let Schedule { layout, members, mut notes } = schedule(&definition.shape, &situation.1, || token(6));
-        notes.extend(situation.2.iter().take(3).cloned());
+        let (Schedule { layout, members, mut notes }, stuck_on) = situation.schedule(&definition.shape);
+        notes.extend(situation.faults.iter().take(3).cloned());
+        let is_running = |now: &Assignment| {
+            now.version != version && !now.layout.places.is_empty() && situation.situation.lost.is_empty()
+        };
+        if layout.places.is_empty() && wanted.fallback.is_some() && current.is_some_and(is_running) {
+            if !is_inspecting {
+                let cause = Setback::Failed(format!("it has no place to run: {}", notes.join("; ")));
+                wanted.settle(Outcome { version: version.number, verdict: Verdict::Refused(cause) });
+            }
+            return view.assignment.clone();
+        }
         wanted.members = members;
         let revision = current.map_or(0, |current| current.revision);
-        let mut next = Assignment { revision, version, layout, notes };
+        let earlier = current.filter(|current| current.layout.workers == layout.workers).and_then(|current| {
+            let is_before = current.version != version
+                && wanted.fallback.as_ref().is_some_and(|old| old.version == current.version);
+            if is_before {
+                Some((current.version.clone(), current.layout.places.clone()))
+            } else {
+                current.earlier.clone()
+            }
+        });
+        let mut next = Assignment { revision, version, layout, notes, stuck_on, earlier };
         if current.is_none_or(|current| !current.runs_alike(&next)) {
             // The zxid keeps it above those of assignments that were deleted.
             next.revision = (revision + 1).max(tree.stat(&paths::wanted(name))?.mzxid.unsigned_abs());
@@ -209,9 +266,9 @@ impl Term {
         Some(next)
     }
 
-    fn is_lost(&mut self, id: &str, view: &View, has_supervisor: bool) -> bool {
+    fn is_lost(&mut self, topology: &str, Slot { id, supervisor }: &Slot, view: &View, survey: &Survey) -> bool {
         let present = view.workers.get(id).map(|presence| presence.address);
-        let finding = self.liveness.judge(id, present, has_supervisor, Instant::now());
+        let finding = self.liveness.judge(id, present, survey.supervisors.contains_key(supervisor), Instant::now());
         if let Finding::Doubted(address) = finding {
             let (network, worker) = (self.nimbus.cluster.network.clone(), id.to_owned());
             self.errands.spawn(async move {
@@ -219,7 +276,10 @@ impl Term {
                 Errand::Pinged { worker, was_answered }
             });
         }
-        finding == Finding::Lost
+        if finding == Finding::NeverStarted {
+            locked(&self.nimbus.admissions).shun(topology, supervisor, survey.supervisors[supervisor].started);
+        }
+        matches!(finding, Finding::Lost | Finding::NeverStarted)
     }
 
     /// Each topology has one errand at a time, so that a slow store or host holds up no other.

@@ -1,6 +1,7 @@
 //! What ZooKeeper holds of a cluster. A change here needs a default for what older records lack,
 //! or else a new [`FORMAT`] and a way to open the old one. `docs/internals.md` has the tree.
 
+mod version;
 mod wanted;
 
 use std::collections::BTreeMap;
@@ -11,8 +12,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::setback::Setback;
-pub(crate) use wanted::{Change, Goal, Outcome, Verdict, Version, Wanted};
+pub(crate) use version::{Change, Version};
+pub use version::{Deed, Entry};
 pub use wanted::{Ending, How};
+pub(crate) use wanted::{Goal, Outcome, Verdict, Wanted};
 
 /// The version of every record, and of a definition.
 const FORMAT: u32 = 1;
@@ -41,12 +44,18 @@ pub(crate) fn decode<T: DeserializeOwned>(name: &str, bytes: &[u8]) -> Result<T,
 pub(crate) mod paths {
     pub const LEADER: &str = "/leader";
     pub const SUPERVISORS: &str = "/supervisors";
+    pub const DRAINED: &str = "/drained";
     pub const TOPOLOGIES: &str = "/topologies";
     pub const ASSIGNMENTS: &str = "/assignments";
     pub const COMMITS: &str = "/commits";
 
     pub fn supervisor(name: &str) -> String {
         format!("{SUPERVISORS}/{name}")
+    }
+
+    /// It has the presence of the process that is drained, so that the next is not.
+    pub fn drained(name: &str) -> String {
+        format!("{DRAINED}/{name}")
     }
 
     pub fn wanted(topology: &str) -> String {
@@ -107,12 +116,24 @@ pub(crate) struct Assignment {
     pub layout: Layout,
     /// Why it has less than it wants.
     pub notes: Vec<String>,
+    /// The drained supervisors that it cannot do without.
+    pub stuck_on: Vec<String>,
+    /// While its version is on trial, what ran before on the same workers.
+    pub earlier: Option<(Version, BTreeMap<String, Places>)>,
 }
 
 impl Assignment {
     /// Whether a run of the one is a run of the other.
     pub fn runs_alike(&self, other: &Self) -> bool {
         (&self.version, &self.layout) == (&other.version, &other.layout)
+    }
+
+    /// It as it is, or as it was, so that a version which is refused needs no nimbus to be undone.
+    pub fn for_version(self, number: u64) -> Self {
+        match self.earlier.clone().filter(|(version, _)| version.number == number) {
+            Some((version, places)) => Self { version, layout: Layout { places, ..self.layout }, ..self },
+            None => self,
+        }
     }
 
     pub fn index_of(&self, worker: &str) -> Option<usize> {

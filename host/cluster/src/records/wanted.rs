@@ -2,30 +2,20 @@
 //! outcomes that its lead reports.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use gale_engine::DroppedState;
 use serde::{Deserialize, Serialize};
 
+use super::version::{Change, Deed, Entry, Version};
 use crate::setback::Setback;
 use crate::status::Progress;
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-pub(crate) struct Version {
-    /// Counts from 1, and is never used again.
-    pub number: u64,
-    /// Its digest.
-    pub definition: String,
-    /// It goes on from no commit of a version below this one.
-    pub anew_from: u64,
-    pub dropped: Vec<DroppedState>,
-}
-
-/// A new version, as a command asks for it.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub(crate) struct Change {
-    pub is_fresh: bool,
-    pub dropped: Vec<DroppedState>,
-}
+/// So that the record fits in a znode, its history has only so many versions, and so much of each.
+const HISTORY: usize = 200;
+const LINES_OF_DIFFERENCE: usize = 4;
+const CHARACTERS_A_LINE: usize = 150;
+/// How many rollbacks in a row the store has the components for.
+const ROLLBACKS: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -86,8 +76,9 @@ pub(crate) struct Outcome {
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Verdict {
-    Runs,
-    /// It could not start, and has changed nothing.
+    /// It has committed, after a probation on this many tuples if it had one.
+    Runs(Option<u64>),
+    /// It could not start or has failed its probation, and has committed nothing.
     Refused(Setback),
     Ended(Ending),
 }
@@ -109,30 +100,121 @@ pub(crate) struct Wanted {
     pub refusal: Option<(u64, Setback)>,
     /// For each component under `hosts: each`, the supervisor of each task, so that it stays the same.
     pub members: BTreeMap<String, Vec<String>>,
+    /// Oldest first.
+    pub history: Vec<Entry>,
 }
 
 impl Wanted {
     /// It starts, or takes the place of the version that runs. One that has finished starts anew.
     pub fn submit(old: Option<Self>, definition: String, change: Change) -> Result<Self, Setback> {
+        let Change { deed, is_fresh, seed, dropped, tried, mut probation, difference, .. } = change;
         let number = old.as_ref().map_or(1, |old| old.last_number + 1);
-        let is_anew = change.is_fresh || old.as_ref().is_some_and(Self::has_finished);
-        let anew_from = if is_anew { number } else { old.as_ref().map_or(0, |old| old.now.version.anew_from) };
-        let version = Version { number, definition, anew_from, dropped: change.dropped };
-        let Some(old) = old else {
-            let now = Standing { version, goal: Goal::Active, ending: None };
+        let is_anew = is_fresh || seed.is_some() || old.as_ref().is_some_and(Self::has_finished);
+        let (anew_from, seed) = match old.as_ref().map(|old| &old.now.version).filter(|_| !is_anew) {
+            Some(old) => (old.anew_from, old.seed.clone()),
+            None => (if is_anew { number } else { 0 }, seed),
+        };
+        // With nothing to go back to, there is nothing to try it against.
+        if is_anew || tried.is_empty() || old.as_ref().is_none_or(|old| old.now.goal == Goal::Killed) {
+            probation = Duration::ZERO;
+        }
+        let version = Version { number, definition, anew_from, seed, dropped, tried, probation, deed };
+        let entry = Self::entry(old.as_ref(), &version, deed, &difference);
+        let mut now = Standing { version, goal: Goal::Active, ending: None };
+        let Some(mut old) = old else {
             let fallback = Some(Standing { goal: Goal::Killed, ..now.clone() });
-            return Ok(Self { now, fallback, last_number: number, refusal: None, members: BTreeMap::new() });
+            let (members, history) = (BTreeMap::new(), vec![entry]);
+            return Ok(Self { now, fallback, last_number: number, refusal: None, members, history });
         };
         if matches!(old.now.goal, Goal::Stopping { .. } | Goal::Purging) {
             return Err(Setback::Failed("it is being killed; submit it once that is done".to_owned()));
+        } else if old.now.goal == Goal::Inactive && old.now.ending.is_none() {
+            now.goal = Goal::Inactive;
         }
-        let goal =
-            if old.now.goal == Goal::Inactive && old.now.ending.is_none() { Goal::Inactive } else { Goal::Active };
-        let now = Standing { version, goal, ending: None };
+        if old.fallback.is_some() {
+            old.note(|entry| entry.refusal = Some(format!("version {number} took its place")));
+        }
+        old.history.drain(..old.history.len().saturating_sub(HISTORY - 1));
+        old.history.push(entry);
         Ok(Self { now, fallback: old.fallback.or(Some(old.now)), last_number: number, ..old })
     }
 
-    fn has_finished(&self) -> bool {
+    fn entry(old: Option<&Self>, version: &Version, deed: Deed, difference: &[String]) -> Entry {
+        let ran = old
+            .and_then(|old| old.find(old.fallback.as_ref().unwrap_or(&old.now).version.number))
+            .filter(|ran| ran.refusal.is_none());
+        let target = ran.and_then(|ran| old?.find(ran.parent?));
+        let (parent, is_resized) = match (deed, ran) {
+            (Deed::Rebalance, Some(ran)) => (ran.parent, true),
+            (Deed::Rollback, Some(ran)) => {
+                (target.and_then(|it| it.parent), ran.is_resized || target.is_some_and(|it| it.is_resized))
+            }
+            (_, Some(ran)) if ran.definition == version.definition => (ran.parent, ran.is_resized),
+            _ => (ran.map(|ran| ran.version), false),
+        };
+        let mut lines: Vec<String> = difference.iter().take(LINES_OF_DIFFERENCE).map(|line| shortened(line)).collect();
+        lines
+            .extend(difference.len().checked_sub(LINES_OF_DIFFERENCE + 1).map(|more| format!("and {} more", more + 1)));
+        let (time, definition) = (format!("{:.0}", jiff::Timestamp::now()), version.definition.clone());
+        Entry {
+            version: version.number,
+            time,
+            deed,
+            difference: lines,
+            refusal: None,
+            tried_on: None,
+            definition,
+            parent,
+            is_resized,
+        }
+    }
+
+    pub fn find(&self, version: u64) -> Option<&Entry> {
+        self.history.iter().find(|entry| entry.version == version)
+    }
+
+    /// Changes what the history says of the current version.
+    fn note(&mut self, change: impl FnOnce(&mut Entry)) {
+        self.history.iter_mut().find(|entry| entry.version == self.now.version.number).map(change);
+    }
+
+    /// The versions that rollbacks would go to, one after another.
+    pub fn ancestors(&self) -> impl Iterator<Item = &Entry> {
+        std::iter::successors(self.find(self.now.version.number), |entry| self.find(entry.parent?))
+            .skip(1)
+            .take(ROLLBACKS)
+    }
+
+    /// The definitions that may yet be run.
+    pub fn needed_definitions(&self) -> impl Iterator<Item = &String> {
+        let standing = self.fallback.iter().chain([&self.now]).map(|standing| &standing.version.definition);
+        let is_recent = |entry: &&Entry| entry.version + ROLLBACKS as u64 > self.last_number;
+        standing.chain(self.ancestors().chain(self.history.iter().filter(is_recent)).map(|entry| &entry.definition))
+    }
+
+    /// For a `gale run` that is over, whose last commit is of the version `committed`.
+    pub fn come_to_rest(&mut self, committed: u64) {
+        if self.fallback.is_some() && committed < self.now.version.number {
+            let verdict = Verdict::Refused(Setback::Failed("its run ended before it had committed".to_owned()));
+            self.settle(Outcome { version: self.now.version.number, verdict });
+        }
+        let version = Version {
+            anew_from: 0,
+            seed: None,
+            dropped: Vec::new(),
+            tried: Vec::new(),
+            probation: Duration::ZERO,
+            ..self.now.version.clone()
+        };
+        (self.now, self.fallback, self.refusal) = (Standing { version, goal: Goal::Killed, ending: None }, None, None);
+    }
+
+    /// The same version, for the next `gale run`.
+    pub fn resumed(self) -> Self {
+        Self { now: Standing { goal: Goal::Active, ..self.now.clone() }, fallback: Some(self.now.clone()), ..self }
+    }
+
+    pub fn has_finished(&self) -> bool {
         self.now.ending.as_ref().is_some_and(|ending| ending.how == How::Finished)
     }
 
@@ -181,9 +263,16 @@ impl Wanted {
             return;
         }
         match (verdict, self.fallback.take()) {
-            (Verdict::Runs, _) => {}
-            (Verdict::Ended(ending), _) => self.now.ending = Some(ending),
+            (Verdict::Runs(_), None) => {}
+            (Verdict::Runs(tuples), Some(_)) => self.note(|entry| entry.tried_on = tuples),
+            (Verdict::Ended(ending), fallback) => {
+                if fallback.is_some() && ending.progress.commits.version == version {
+                    self.note(|entry| entry.tried_on = ending.progress.commits.tried_on);
+                }
+                self.now.ending = Some(ending);
+            }
             (Verdict::Refused(setback), Some(fallback)) => {
+                self.note(|entry| entry.refusal = Some(shortened(&setback.to_string())));
                 let is_kept = matches!(self.now.goal, Goal::Stopping { .. }) || fallback.goal != Goal::Killed;
                 self.now = Standing { goal: if is_kept { self.now.goal } else { Goal::Killed }, ..fallback };
                 self.refusal = Some((version, setback));
@@ -193,4 +282,11 @@ impl Wanted {
             }
         }
     }
+}
+
+fn shortened(text: &str) -> String {
+    let line = text.lines().next().unwrap_or_default();
+    line.char_indices()
+        .nth(CHARACTERS_A_LINE)
+        .map_or_else(|| line.to_owned(), |(cut, _)| format!("{}...", &line[..cut]))
 }

@@ -32,6 +32,8 @@ pub(crate) struct Situation {
     /// The ids of those of its workers that cannot stay.
     pub lost: Vec<String>,
     pub members: Members,
+    /// Workers are to move to where there are fewer, though none is lost.
+    pub respreads: bool,
 }
 
 #[derive(Debug)]
@@ -85,6 +87,7 @@ pub(crate) fn schedule(shape: &Shape, situation: &Situation, new_id: impl FnMut(
     let is_of_use = |host: &str| shape.components.iter().any(|c| c.hosts != Hosts::Each && c.hosts.admits(host));
     while crew.workers.len() < wanted && crew.add(is_of_use) {}
     while crew.workers.len() > wanted && crew.dismiss(shape, &members) {}
+    while situation.respreads && crew.respread(shape, &members, is_of_use) {}
     match crew.workers.len() {
         0 => notes.push("it waits for a supervisor with a free slot".to_owned()),
         some if some < wanted && !is_blocked => {
@@ -137,6 +140,14 @@ impl<NewId: FnMut() -> String> Crew<'_, NewId> {
             }
         }
         members
+    }
+
+    /// Moves a worker to a supervisor that has at least two fewer than its own.
+    fn respread(&mut self, shape: &Shape, members: &Members, is_wanted: impl Fn(&str) -> bool) -> bool {
+        let most = self.counts.values().copied().max().unwrap_or(0);
+        let sparse: Vec<&str> =
+            self.hosts.iter().map(|host| host.name.as_str()).filter(|name| self.count(name) + 2 <= most).collect();
+        self.add(|host| is_wanted(host) && sparse.contains(&host)) && self.dismiss(shape, members)
     }
 
     /// Takes away a worker that no component needs, from where there are most. The lead goes last.

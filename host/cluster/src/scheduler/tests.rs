@@ -16,9 +16,13 @@ fn chain(workers: usize, sizes: &[usize]) -> Shape {
         hosts: Hosts::Any,
         stays_together: false,
         can_rescale: true,
+        cannot_replay: false,
+        output: None,
+        state: Vec::new(),
+        keys: BTreeMap::new(),
         inputs: id.checked_sub(1).into_iter().collect(),
     };
-    Shape { workers, components: sizes.iter().enumerate().map(outline).collect() }
+    Shape { workers, epoch: String::new(), components: sizes.iter().enumerate().map(outline).collect() }
 }
 
 fn hosts(slots_and_taken: &[(usize, usize)]) -> Vec<Host> {
@@ -30,9 +34,11 @@ fn hosts(slots_and_taken: &[(usize, usize)]) -> Vec<Host> {
 fn after(earlier: Option<&Schedule>, shape: &Shape, hosts: &[Host], lost: &[String]) -> Schedule {
     let (previous, members) =
         earlier.map(|earlier| (earlier.layout.clone(), earlier.members.clone())).unwrap_or_default();
-    schedule(shape, &Situation { hosts: hosts.to_vec(), previous, lost: lost.to_vec(), members }, || {
-        crate::config::token(8)
-    })
+    schedule(
+        shape,
+        &Situation { hosts: hosts.to_vec(), previous, lost: lost.to_vec(), members, respreads: false },
+        || crate::config::token(8),
+    )
 }
 
 fn supervisors(schedule: &Schedule) -> Vec<&str> {
@@ -58,6 +64,16 @@ fn workers_go_to_the_least_loaded_supervisors_and_neighbours_stay_together() {
     let placed = after(None, &chain(2, &[1, 1, 1, 1]), &hosts(&[(4, 3), (4, 1), (8, 1), (2, 1)]), &[]);
     assert_eq!(supervisors(&placed), ["h2", "h1"]);
     assert_eq!(placed.layout.places.values().map(|places| places.workers[0]).collect::<Vec<_>>(), [0, 0, 1, 1]);
+}
+
+#[test]
+fn workers_move_to_a_new_supervisor_only_when_that_is_asked_for() {
+    let (shape, all) = (chain(4, &[4, 4]), hosts(&[(4, 0); 3]));
+    let first = after(None, &shape, &all[..1], &[]);
+    assert_eq!(after(Some(&first), &shape, &all, &[]).layout, first.layout);
+    let situation = Situation { hosts: all, previous: first.layout.clone(), respreads: true, ..Situation::default() };
+    let spread = schedule(&shape, &situation, || crate::config::token(8));
+    assert_eq!((supervisors(&spread), moved(&first, &spread)), (vec!["h0", "h0", "h1", "h2"], 4));
 }
 
 #[test]

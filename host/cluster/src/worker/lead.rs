@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Request, Run, Ticket, Worker, locked, title};
 use crate::log::log;
-use crate::records::{Assignment, Ending, Goal, How, Outcome, Presence, Verdict};
+use crate::records::{Assignment, Ending, Goal, How, Outcome, Presence, Verdict, Version, Wanted};
 use crate::setback::Setback;
 use crate::status::View;
 
@@ -50,6 +50,38 @@ impl Worker {
     /// Leads whenever it is this worker's turn. A run outlives the duty that began it, so that
     /// tuples flow while the next is prepared, and on if that is refused.
     pub async fn lead(self: Arc<Self>) -> Infallible {
+        tokio::select! {
+            never = self.steer() => never,
+            never = self.serve_duties() => never,
+        }
+    }
+
+    pub(super) fn goal(&self) -> Option<Goal> {
+        self.means.views.borrow().wanted.as_ref().map(|wanted| wanted.now.goal)
+    }
+
+    /// Keeps a run that this worker leads to the goal, whichever version it has.
+    async fn steer(&self) -> Infallible {
+        let (mut views, mut opened) = (self.means.views.clone(), self.opened.subscribe());
+        loop {
+            if let Some(open) = opened
+                .borrow_and_update()
+                .as_ref()
+                .filter(|open| open.assignment.index_of(&self.means.id) == Some(LEAD))
+            {
+                match self.goal() {
+                    Some(Goal::Stopping { .. }) => open.controls.stop(),
+                    goal => open.controls.pause(goal != Some(Goal::Active)),
+                }
+            }
+            tokio::select! {
+                Ok(()) = views.changed() => {}
+                _ = opened.changed() => {}
+            }
+        }
+    }
+
+    async fn serve_duties(self: &Arc<Self>) -> Infallible {
         let (mut views, id) = (self.means.views.clone(), &self.means.id);
         loop {
             let duty = Duty::of(&views.borrow_and_update(), id);
@@ -93,14 +125,24 @@ impl Worker {
         self.means.views.borrow().wanted.as_ref().is_some_and(|wanted| wanted.fallback.is_some())
     }
 
+    /// Whether the wanted version has new code, which is to make way for the old if it fails.
+    fn can_go_back(&self) -> bool {
+        let can = |wanted: &Wanted| {
+            let Version { number, anew_from, tried, .. } = &wanted.now.version;
+            !tried.is_empty()
+                && anew_from < number
+                && wanted.fallback.as_ref().is_some_and(|old| old.goal != Goal::Killed)
+        };
+        self.means.views.borrow().wanted.as_ref().is_some_and(can)
+    }
+
     fn ended(&self, how: How) -> Verdict {
         Verdict::Ended(Ending { how, progress: self.report().progress.unwrap_or_default() })
     }
 
     /// Sees one run through. An error from before it has opened leaves all as it was.
     async fn conduct(self: &Arc<Self>, duty: &Duty, pause: &mut Duration) -> Result<Verdict, Setback> {
-        let is_ours =
-            |run: &Arc<Run>| run.ticket.assignment.runs_alike(&duty.assignment) && run.ticket.members == duty.members;
+        let is_ours = |run: &Arc<Run>| run.runs(&duty.assignment) && run.ticket.members == duty.members;
         let run = match self.live_run().filter(is_ours) {
             Some(run) => run,
             None => self.launch(duty).await?,
@@ -111,46 +153,37 @@ impl Worker {
         if locked(&self.hindrance).take().is_some() {
             log(&format!("going on from epoch {}", open.at_start.commits.epoch));
         }
+        let version = &duty.assignment.version;
+        let is_first = self.means.network.is_none()
+            && run.ticket.generation.number == 1
+            && run.ticket.assignment.version == *version;
         let confirm = async {
             // The first run of a process has nothing to go back to, and so is in no hurry to commit.
-            if self.means.network.is_some() || run.ticket.generation.number > 1 {
-                open.stats.first_commit().await;
+            if !is_first {
+                open.stats.commit_of(version.number).await;
             }
             *pause = SHORTEST_PAUSE;
             if self.is_on_trial() {
-                self.means
-                    .home
-                    .report(Outcome { version: duty.assignment.version.number, verdict: Verdict::Runs })
-                    .await;
+                let verdict = Verdict::Runs(open.stats.commits().tried_on);
+                self.means.home.report(Outcome { version: version.number, verdict }).await;
             }
             std::future::pending().await
-        };
-        let mut views = self.means.views.clone();
-        let goal = |view: &View| view.wanted.as_ref().map(|wanted| wanted.now.goal);
-        let steer = async {
-            loop {
-                match goal(&views.borrow_and_update()) {
-                    Some(Goal::Stopping { .. }) => open.controls.stop(),
-                    goal => open.controls.pause(goal != Some(Goal::Active)),
-                }
-                if views.changed().await.is_err() {
-                    return std::future::pending().await;
-                }
-            }
         };
         let end = tokio::select! {
             biased;
             never = confirm => never,
-            never = steer => never,
             end = run.end() => end,
         };
-        let is_stopping = matches!(goal(&self.means.views.borrow()), Some(Goal::Stopping { .. }));
+        let is_stopping = matches!(self.goal(), Some(Goal::Stopping { .. }));
         Ok(self.ended(match end {
             Ok(gale_engine::Outcome::Finished) => How::Finished,
             Ok(gale_engine::Outcome::OutputClosed) => How::OutputClosed,
             Ok(gale_engine::Outcome::Stopped) if is_stopping => How::Stopped,
             Ok(gale_engine::Outcome::Stopped) => return Err(Setback::outside("its run has made way for another")),
             Err(setback @ Setback::Outside(_)) if self.means.network.is_some() => return Err(setback),
+            Err(setback) if open.stats.commits().version < version.number && self.can_go_back() => {
+                return Ok(Verdict::Refused(setback));
+            }
             Err(setback) => How::Failed(setback.to_string()),
         }))
     }
@@ -171,6 +204,10 @@ impl Worker {
             return Err(Setback::Command(cause.to_owned()));
         }
 
+        if let Some(run) = self.swap_in_place(members).await? {
+            return Ok(run);
+        }
+
         // Those that are about to leave may have the earlier run.
         let (view, request) = (self.means.views.borrow().clone(), Request::Yield(assignment.revision));
         let others = view.workers.iter().filter(|(id, _)| **id != self.means.id);
@@ -181,7 +218,12 @@ impl Worker {
         self.join(Ticket { generation, assignment: assignment.clone(), members: members.clone() })
     }
 
-    async fn call<T: DeserializeOwned>(&self, id: &str, presence: &Presence, request: &Request) -> Result<T, Setback> {
+    pub(super) async fn call<T: DeserializeOwned>(
+        &self,
+        id: &str,
+        presence: &Presence,
+        request: &Request,
+    ) -> Result<T, Setback> {
         let network = self.means.network.as_ref().expect("a worker with peers has a network");
         network.call(&title(id), presence.address, request).await
     }

@@ -7,11 +7,13 @@ mod lead;
 mod prepare;
 mod process;
 mod run;
+mod swap;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
-use gale_engine::{Console, Store};
+use gale_engine::{Console, Estate, Store};
+use gale_spec::{ComponentId, Secrets};
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
@@ -49,6 +51,8 @@ pub(crate) trait Home: Send + Sync {
 pub(crate) enum Request {
     /// Load and check all that it needs, while any run goes on. The reply is a digest of the plan.
     Prepare(Assignment),
+    /// Open the new tasks of the prepared version, for these components, beside those of this generation.
+    Offer(u64, Vec<ComponentId>),
     /// End any run of an assignment up to this revision, with a commit if that can be had.
     Yield(u64),
     /// Take part in a run. The connection goes on as the link to the worker of this index.
@@ -78,8 +82,12 @@ pub(crate) struct Means {
 pub(crate) struct Worker {
     means: Means,
     catalog: Arc<Mutex<Catalog>>,
+    loading: tokio::sync::Mutex<()>,
     prepared: Mutex<Option<Prepared>>,
     run: Mutex<Option<Arc<Run>>>,
+    estate: Estate,
+    /// Those of every version so far.
+    secrets: Mutex<Secrets>,
     /// The latest run that opened.
     pub opened: watch::Sender<Option<Open>>,
     /// Why the latest attempt to run came to nothing.
@@ -93,8 +101,8 @@ pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Worker {
     pub fn new(means: Means, catalog: Catalog) -> Arc<Self> {
         let catalog = Arc::new(Mutex::new(catalog));
-        let (prepared, run, opened, hindrance) = Default::default();
-        Arc::new(Self { means, catalog, prepared, run, opened, hindrance })
+        let (loading, prepared, run, estate, secrets, opened, hindrance) = Default::default();
+        Arc::new(Self { means, catalog, loading, prepared, run, estate, secrets, opened, hindrance })
     }
 
     fn live_run(&self) -> Option<Arc<Run>> {
@@ -112,6 +120,11 @@ impl Worker {
         let running = self.live_run().and_then(|run| run.open());
         LeadReport {
             is_running: running.is_some(),
+            workers: running
+                .iter()
+                .flat_map(|open| &open.assignment.layout.workers)
+                .map(|slot| slot.id.clone())
+                .collect(),
             is_quiet: running.is_some_and(|open| open.stats.is_quiet()),
             progress: self.opened.borrow().as_ref().map(Open::progress),
             hindrance: self.means.home.hindrance().or(locked(&self.hindrance).clone()),
@@ -121,6 +134,7 @@ impl Worker {
     async fn answer(self: Arc<Self>, request: Request, line: Line) {
         match request {
             Request::Prepare(assignment) => line.reply(self.prepare(assignment).await).await,
+            Request::Offer(generation, changed) => line.reply(self.offer(generation, changed).await.map(drop)).await,
             Request::Yield(revision) => {
                 self.yield_run(revision).await;
                 line.reply(Ok(())).await;

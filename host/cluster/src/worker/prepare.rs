@@ -2,21 +2,35 @@
 
 use std::sync::Arc;
 
-use gale_engine::{Code, Placement, Seat};
-use gale_spec::{Component, Plan};
+use gale_engine::{Code, Placement, Seat, Trial};
+use gale_spec::{Component, ComponentId, Plan};
 
 use super::{Worker, locked};
 use crate::catalog::Catalog;
-use crate::definition::{Definition, load_component};
+use crate::definition::{Definition, Shape, load_component};
 use crate::records::{Assignment, Layout};
 use crate::setback::Setback;
 
 /// It serves for one run.
+#[derive(Clone)]
 pub(super) struct Prepared {
     pub assignment: Assignment,
+    pub shape: Arc<Shape>,
     pub plan: Arc<Plan>,
     pub code: Vec<Code>,
     pub placement: Placement,
+}
+
+impl Prepared {
+    pub fn ids(&self, names: &[String]) -> Vec<ComponentId> {
+        let named = self.plan.components.iter().enumerate().filter(|(_, component)| names.contains(&component.name));
+        named.map(|(id, _)| ComponentId(id)).collect()
+    }
+
+    pub fn trial(&self) -> Trial {
+        let version = &self.assignment.version;
+        Trial { components: self.ids(&version.tried), probation: version.probation }
+    }
 }
 
 impl Worker {
@@ -39,6 +53,8 @@ impl Worker {
 
     async fn load(&self, assignment: Assignment) -> Result<Prepared, Setback> {
         let worker = assignment.index_of(&self.means.id).ok_or_else(|| Setback::outside("it is not assigned"))?;
+        // Another might let go of the components that this one has just added.
+        let _turn = self.loading.lock().await;
         let definition = Definition::load(&self.means.depot, &assignment.version.definition).await?;
         for digest in definition.shape.components.iter().filter_map(|component| component.digest.clone()) {
             let wanted = digest.clone();
@@ -47,18 +63,28 @@ impl Worker {
                 self.with_catalog(move |catalog| catalog.loader.add(&wasm)).await?;
             }
         }
-        let topology = self.means.topology.clone();
+        let (topology, secrets) = (self.means.topology.clone(), locked(&self.secrets).clone());
         let check = move |catalog: &mut Catalog| {
             let layout = &assignment.layout;
             let is_local = |name: &str| seats(layout, name).any(|seat| seat.worker == worker && !seat.is_vacant);
             let mut spec = definition.spec(&topology, &is_local)?;
             layout.places.iter().for_each(|(name, places)| spec.resize(name, places.workers.len(), places.tasks));
-            let (plan, code) = catalog.check_defined(&spec, &definition.shape)?;
+            let (mut plan, code) = catalog.check_defined(&spec, &definition.shape)?;
+            catalog.loader.keep_only(&definition.shape.digests().collect::<Vec<_>>());
+            plan.secrets.include(&secrets);
             let seats = plan.components.iter().map(|component| seats(layout, &component.name).collect()).collect();
             let placement = Placement { worker, workers: layout.workers.len(), seats };
-            Ok(Prepared { assignment, plan: Arc::new(plan), code, placement })
+            Ok::<_, Setback>(Prepared {
+                assignment,
+                shape: Arc::new(definition.shape),
+                plan: Arc::new(plan),
+                code,
+                placement,
+            })
         };
-        self.with_catalog(check).await?
+        let prepared: Prepared = self.with_catalog(check).await??;
+        *locked(&self.secrets) = prepared.plan.secrets.clone();
+        Ok(prepared)
     }
 
     async fn with_catalog<T: Send + 'static>(

@@ -89,7 +89,11 @@ async fn publish_views(mut trees: watch::Receiver<Tree>, topology: &str, views: 
     while trees.changed().await.is_ok() {
         let tree = trees.borrow_and_update();
         match tree.view(topology) {
-            Ok(view) if tree.is_current() => _ = views.send_replace(Arc::new(view)),
+            Ok(mut view) if tree.is_current() => {
+                let number = view.wanted.as_ref().map_or(0, |wanted| wanted.now.version.number);
+                view.assignment = view.assignment.map(|assignment| assignment.for_version(number));
+                views.send_replace(Arc::new(view));
+            }
             Ok(_) => {}
             Err(setback) => return setback,
         }
@@ -134,7 +138,10 @@ impl Records {
 impl Home for Records {
     async fn begin(&self, assignment: &Assignment) -> Result<Generation, Setback> {
         let begin = |client: Client| async move {
-            let current = self.led_assignment(&client).await?.filter(|read| read.record.runs_alike(assignment));
+            let is_current = |read: &Read<Assignment>| {
+                read.record.clone().for_version(assignment.version.number).runs_alike(assignment)
+            };
+            let current = self.led_assignment(&client).await?.filter(is_current);
             let Some(current) = current else { return Ok(None) };
             let path = paths::commit(&self.topology);
             let last = read::<Generation>(&client, &path).await?;
@@ -158,7 +165,7 @@ impl Home for Records {
 
     async fn report(&self, outcome: Outcome) {
         match &outcome.verdict {
-            Verdict::Runs => log(&format!("version {} runs", outcome.version)),
+            Verdict::Runs(_) => log(&format!("version {} runs", outcome.version)),
             Verdict::Refused(setback) => log(&format!("version {} is refused: {setback}", outcome.version)),
             Verdict::Ended(ending) => log(&format!("version {} has {}", outcome.version, ending.how)),
         }

@@ -15,6 +15,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::{Prepared, Request, Worker, locked, title};
+use crate::definition::Shape;
 use crate::network::{self, Line, SILENCE};
 use crate::records::{Assignment, Generation, Goal, Presence};
 use crate::rpc;
@@ -23,7 +24,7 @@ use crate::status::{Progress, View};
 
 /// How long a run has to commit before it makes way for the next. Then it is cancelled, and the
 /// next goes on from the last commit.
-const YIELDING: Duration = Duration::from_secs(3);
+pub(super) const YIELDING: Duration = Duration::from_secs(3);
 const LINKING: Duration = Duration::from_secs(10);
 const LEASE_RENEWAL: Duration = Duration::from_millis(250);
 
@@ -61,7 +62,9 @@ pub(crate) struct Open {
     pub notes: Vec<String>,
     /// Before any tuple flowed.
     pub at_start: Arc<Progress>,
-    assignment: Arc<Assignment>,
+    /// What it runs now, which after a swap is not what its ticket says.
+    pub assignment: Arc<Assignment>,
+    pub shape: Arc<Shape>,
 }
 
 impl Open {
@@ -87,6 +90,14 @@ pub(super) struct Run {
 impl Run {
     pub fn open(&self) -> Option<Open> {
         self.state.borrow().open.clone()
+    }
+
+    /// Whether it is a run of this assignment, by now.
+    pub fn runs(&self, assignment: &Assignment) -> bool {
+        self.open().map_or_else(
+            || self.ticket.assignment.runs_alike(assignment),
+            |open| open.assignment.runs_alike(assignment),
+        )
     }
 
     pub fn is_over(&self) -> bool {
@@ -137,6 +148,15 @@ impl Worker {
         Ok(run)
     }
 
+    pub(super) fn set_open(&self, run: &Run, open: Open) {
+        self.opened.send_replace(Some(open.clone()));
+        run.state.send_modify(|state| state.open = Some(open));
+    }
+
+    pub(super) fn console(&self, plan: &Arc<Plan>) -> Arc<dyn Console> {
+        Arc::new(Discreet(self.means.console.clone(), plan.clone()))
+    }
+
     /// Ends once the run is known to be lost, which a silent link would take longer to show.
     async fn guard(&self, ticket: &Ticket, lease: &Lease) -> Setback {
         let mut views = self.means.views.clone();
@@ -161,29 +181,32 @@ impl Worker {
         lease: Lease,
         engine: &mut JoinSet<Result<Outcome, Setback>>,
     ) -> Result<Outcome, Setback> {
-        let Prepared { assignment, plan, code, placement } = self.take_prepared(&run.ticket.assignment).await?;
+        let prepared = self.take_prepared(&run.ticket.assignment).await?;
+        let (trial, Prepared { assignment, shape, plan, code, placement }) = (prepared.trial(), prepared);
         let linked = timeout(LINKING, self.link(&run.ticket, placement.worker, arriving)).await;
         let peers = linked.map_err(|_| Setback::outside("not all of its workers have joined"))??;
-        let console = Arc::new(Discreet(self.means.console.clone(), plan.clone()));
-        let goal = self.means.views.borrow().wanted.as_ref().map(|wanted| wanted.now.goal);
         let options = Options {
             version: assignment.version.number,
             anew_from: assignment.version.anew_from,
             is_first: self.means.network.is_none() && self.opened.borrow().is_none(),
+            seed: assignment.version.seed.clone(),
+            trial,
+            estate: self.estate.clone(),
             dropped: assignment.version.dropped.clone(),
-            is_paused: goal != Some(Goal::Active),
+            is_paused: self.goal() != Some(Goal::Active),
             lease,
-            ..Options::new(console, self.means.home.store(&run.ticket.generation))
+            ..Options::new(self.console(&plan), self.means.home.store(&run.ticket.generation))
         };
         let (worker, run) = (self.clone(), run.clone());
         let running = async move {
-            let explain = |error| Setback::of_run(error, &plan);
+            let version = assignment.version.clone();
+            let explain = |error| Setback::of_run(error, &plan, &version);
             let topology = Topology::join(plan.clone(), code, options, &placement, peers).await.map_err(explain)?;
             let (stats, controls, notes) = (topology.stats(), topology.controls(), topology.notes().to_vec());
             let at_start = Arc::new(Progress::take(&plan, &stats, &assignment));
-            let open = Open { plan: plan.clone(), stats, controls, notes, at_start, assignment: Arc::new(assignment) };
-            worker.opened.send_replace(Some(open.clone()));
-            run.state.send_modify(|state| state.open = Some(open));
+            let open =
+                Open { plan: plan.clone(), stats, controls, notes, at_start, assignment: Arc::new(assignment), shape };
+            worker.set_open(&run, open);
             topology.run().await.map_err(explain)
         };
         engine.spawn_on(running, &self.means.executors);

@@ -169,7 +169,7 @@ impl Keeper {
 
     /// Makes the znodes that hold the others.
     pub async fn make_folders(&self) -> Result<(), Setback> {
-        for path in [paths::SUPERVISORS, paths::TOPOLOGIES, paths::ASSIGNMENTS, paths::COMMITS] {
+        for path in [paths::SUPERVISORS, paths::DRAINED, paths::TOPOLOGIES, paths::ASSIGNMENTS, paths::COMMITS] {
             self.retry(|client| async move {
                 match client.check_stat(path).await? {
                     Some(_) => Ok(()),

@@ -115,7 +115,8 @@ impl Inbox {
 mod tests {
     use super::*;
 
-    const BARRIER: Barrier = Barrier { epoch: 1, occasion: crate::mailbox::Occasion::Epoch, is_last: false };
+    const BARRIER: Barrier =
+        Barrier { epoch: 1, occasion: crate::mailbox::Occasion::Epoch, is_last: false, swaps_to: None };
 
     fn rows(count: usize) -> Batch {
         Batch::new(count, Vec::new())

@@ -11,14 +11,15 @@ use crate::batch::Batch;
 use crate::checkpoint::Staged;
 use crate::component::Cause;
 use crate::coordinator::Report;
-use crate::executor::Executor;
+use crate::executor::{Executor, Remains};
 use crate::failure::Halt;
 use crate::mailbox::{Address, Barrier, Message, Occasion, take_turns};
 use crate::sizer::MAX_ROWS;
+use crate::swap::{NewTasks, Offer};
 pub(crate) use inbox::Inbox;
 pub(crate) use stage::Stage;
-pub(crate) use task::BoltTask;
 use task::Job;
+pub(crate) use task::{BoltTask, NewBolt};
 
 /// The far end of a link that comes in.
 pub(crate) struct Inlet {
@@ -69,14 +70,14 @@ impl BoltExecutor {
         }
     }
 
-    pub async fn run(mut self) -> Result<(), Halt> {
+    pub async fn run(mut self) -> Result<Remains, Halt> {
         self.last_tick = Instant::now();
         loop {
             while let Some(message) = self.base.mailbox.try_take() {
                 self.receive(message);
             }
             if self.is_finished {
-                return Ok(());
+                return Ok((self.base.id, self.tasks.into_iter().map(BoltTask::into_table).collect()));
             }
             self.base.outbox.send();
             self.queue_tick();
@@ -109,6 +110,7 @@ impl BoltExecutor {
             Message::Credit { link, bytes } => self.base.outbox.add_credit(link, bytes),
             Message::BarrierStarted(epoch) => self.stage.iter_mut().for_each(|stage| stage.open_for_barrier(epoch)),
             Message::Committed(epoch) => self.stage.iter_mut().for_each(|stage| stage.commit(epoch)),
+            Message::Offer(offer) => self.base.offer = Some(offer),
             Message::Finish => self.is_finished = true,
             Message::Assign { .. } | Message::Pause(_) | Message::Wake => {}
         }
@@ -132,11 +134,19 @@ impl BoltExecutor {
         }
         if let Some(stage) = &mut self.stage {
             snapshot.staged = stage.seal(barrier.epoch).await?;
+            stage.is_on_probation = barrier.swaps_to.is_some();
         }
         let started = Instant::now();
         snapshot.tasks = self.tasks.iter_mut().map(BoltTask::snapshot).collect();
         snapshot.pause = started.elapsed();
         self.base.report_passed(snapshot);
+        if let Some((old, offer)) = self.base.switch(barrier)
+            && let Offer { dropped, tasks: NewTasks::Bolt(tasks), .. } = *offer
+        {
+            for (task, new) in self.tasks.iter_mut().zip(tasks) {
+                task.switch(new, &old[self.base.id], &dropped, &self.base);
+            }
+        }
         self.inbox.release();
         Ok(())
     }

@@ -19,6 +19,8 @@ const SPILL_BYTES: usize = 2 << 20;
 const MAX_STAGED_BYTES: usize = 256 << 20;
 /// The same goes for more tuples than a slow bolt handles in a second or, before it is timed, this many.
 const FIRST_ROWS: usize = 1000;
+/// No epoch ends early during a probation, so there is so many times more room.
+const ROOM_ON_PROBATION: usize = 8;
 const BATCHES_IN_A_FULL_STAGE: usize = 16;
 
 pub(crate) struct Stage {
@@ -31,6 +33,7 @@ pub(crate) struct Stage {
     rows: usize,
     bytes: usize,
     is_full: bool,
+    pub is_on_probation: bool,
     is_open_for_barrier: bool,
     spilled: Vec<Blob>,
     spilling: Option<JoinHandle<Result<Blob, RunError>>>,
@@ -52,6 +55,7 @@ impl Stage {
             rows: 0,
             bytes: 0,
             is_full: false,
+            is_on_probation: false,
             is_open_for_barrier: false,
             spilled: Vec::new(),
             spilling: None,
@@ -98,7 +102,9 @@ impl Stage {
         }
         let bytes = crate::outbox::cost(&staged.batch) as usize;
         (self.rows, self.bytes, self.held_bytes) = (self.rows + rows, self.bytes + bytes, self.held_bytes + bytes);
-        self.is_full |= self.rows >= self.max_rows(rate) || self.bytes >= MAX_STAGED_BYTES / component.executors;
+        let room = if self.is_on_probation { ROOM_ON_PROBATION } else { 1 };
+        self.is_full |=
+            self.rows / room >= self.max_rows(rate) || self.bytes / room >= MAX_STAGED_BYTES / component.executors;
         self.held.push(staged);
         if self.held_bytes >= SPILL_BYTES {
             self.finish_spilling().await?;

@@ -8,7 +8,7 @@ use gale_spec::{Component, Field, Grouping};
 
 use crate::backoff::Outage;
 use crate::batch::{Batch, Column};
-use crate::checkpoint::{RestoredTask, TaskSnapshot};
+use crate::checkpoint::{DroppedState, RestoredTask, TaskSnapshot, kept_fields};
 use crate::component::{
     Bolt, BoltFactory, Call, Cause, Fault, KeyedChanges, KeyedState, RowFailure, Step, TaskContext,
 };
@@ -82,6 +82,28 @@ impl Job {
     }
 }
 
+/// A task's code.
+pub(crate) struct NewBolt {
+    context: TaskContext,
+    factory: Arc<dyn BoltFactory>,
+    instance: Option<Box<dyn Bolt>>,
+}
+
+impl NewBolt {
+    pub async fn open(
+        context: TaskContext,
+        factory: Arc<dyn BoltFactory>,
+        task_state: Option<&Batch>,
+    ) -> Result<Self, Fault> {
+        let instance = match factory.open(&context, task_state).await {
+            // The first call opens it again, and waits for as long as that takes.
+            Err(Fault::Unavailable(_)) => None,
+            opened => Some(opened?),
+        };
+        Ok(Self { context, factory, instance })
+    }
+}
+
 pub(crate) struct BoltTask {
     context: TaskContext,
     factory: Arc<dyn BoltFactory>,
@@ -101,16 +123,27 @@ impl BoltTask {
         restored: RestoredTask,
     ) -> Result<Self, Fault> {
         let RestoredTask { table, task_state, has_ended } = restored;
-        let instance = match factory.open(&context, task_state.as_ref()).await {
-            // The first call opens it again, and waits for as long as that takes.
-            Err(Fault::Unavailable(_)) => None,
-            opened => Some(opened?),
-        };
+        let NewBolt { context, factory, instance } = NewBolt::open(context, factory, task_state.as_ref()).await?;
         Ok(Self { context, factory, instance, table, task_state, has_ended, outage: Outage::new() })
+    }
+
+    /// Goes on with new code, which the executor's plan describes by now, and with the state by its names.
+    pub(super) fn switch(&mut self, new: NewBolt, old: &Component, dropped: &[DroppedState], executor: &Executor) {
+        let (before, after) = (&old.description, &executor.component().description);
+        self.table.refit(&kept_fields(&old.name, &before.keyed_state, dropped), &after.keyed_state);
+        let refit = |row: Batch| row.refit(&kept_fields(&old.name, &before.task_state, dropped), &after.task_state);
+        self.task_state = self.task_state.take().filter(|_| !after.task_state.is_empty()).map(refit);
+        // An instance gets the task state when it opens, so with any it is opened again.
+        let instance = new.instance.filter(|_| self.task_state.is_none());
+        (self.context, self.factory, self.instance) = (new.context, new.factory, instance);
     }
 
     pub(super) fn index(&self) -> usize {
         self.context.index
+    }
+
+    pub(super) fn into_table(self) -> (usize, Table) {
+        (self.context.index, self.table)
     }
 
     /// Makes what the instance has written durable.
@@ -179,8 +212,13 @@ impl BoltTask {
     }
 
     /// The number of rows that the instance was given, and what came of them.
-    async fn call(&mut self, instance: &mut dyn Bolt, job: &Job, executor: &Executor) -> (usize, Result<Step, Fault>) {
-        let component = executor.component();
+    async fn call(
+        &mut self,
+        instance: &mut dyn Bolt,
+        job: &Job,
+        executor: &mut Executor,
+    ) -> (usize, Result<Step, Fault>) {
+        let component = &executor.plan[executor.id];
         let mut rows = if self.factory.has_side_effects() { 1 } else { job.next_rows(executor.sizer.rows()) };
         let (mut input, mut keyed) = (Batch::default(), KeyedState::default());
         if let Some(wired) = job.input.map(|input| &component.inputs[input]) {

@@ -6,15 +6,17 @@ use std::str::FromStr;
 use gale_spec::{Component, ComponentId, Field, Plan, suggest};
 use serde::{Deserialize, Serialize};
 
-use super::manifest::{Manifest, Saved};
+use super::manifest::{FORGOTTEN, Manifest, Saved};
 use crate::failure::{Blame, RunError};
 use crate::placement::Placement;
 
 /// `COMPONENT` or `COMPONENT.FIELD`: state that the user agrees to lose.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct DroppedState {
-    component: String,
-    field: Option<String>,
+    /// Whose.
+    pub component: String,
+    /// `None` for all of it.
+    pub field: Option<String>,
 }
 
 impl FromStr for DroppedState {
@@ -29,7 +31,7 @@ impl FromStr for DroppedState {
 
 /// For each of the plan's components, the state that it goes on from. Each field of that is in the
 /// component with the same kind, or else is to be left behind. Also says what was dropped.
-pub(super) fn fit(
+pub(crate) fn fit(
     plan: &Plan,
     placement: &Placement,
     manifest: Option<&Manifest>,
@@ -86,8 +88,15 @@ pub(super) fn fit(
     Ok((fitted, notes))
 }
 
-/// A name that no component can describe, so that the column is read and then left behind.
-const FORGOTTEN: &str = "$dropped";
+/// The fields of a component's state, in which those that are to be dropped have no name.
+pub(crate) fn kept_fields(component: &str, fields: &[Field], dropped: &[DroppedState]) -> Vec<Field> {
+    let is_dropped =
+        |field: &Field| dropped.iter().any(|it| it.component == component && it.field.as_ref() == Some(&field.name));
+    fields
+        .iter()
+        .map(|field| if is_dropped(field) { Field::new(FORGOTTEN, field.kind) } else { field.clone() })
+        .collect()
+}
 
 /// Says whether there was such a field. One of waiting tuples is meant only if the state has none.
 fn forget_field(saved: &mut Saved, name: &str) -> bool {
@@ -104,7 +113,10 @@ impl Saved {
     }
 
     fn has_state(&self) -> bool {
-        self.keys() > 0 || self.has_task_state() || !self.splits.is_empty() || !self.staged.is_empty()
+        self.keys() > 0
+            || (self.has_task_state() && !self.is_bookkeeping)
+            || !self.splits.is_empty()
+            || !self.staged.is_empty()
     }
 }
 

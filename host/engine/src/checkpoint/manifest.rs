@@ -1,7 +1,7 @@
 //! What a commit consists of. A change here needs a default for what older commits lack, or else a
 //! new [`FORMAT`] and a way to open the old one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use base64::Engine;
@@ -17,6 +17,9 @@ use crate::stats::Totals;
 
 /// The version of the pointer, of the manifest, and of all that a manifest refers to.
 pub(super) const FORMAT: u32 = 1;
+
+/// A name that no component can describe, so that the column is read and then left behind.
+pub(super) const FORGOTTEN: &str = "$dropped";
 
 /// Some bytes of an object in the store.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -49,18 +52,9 @@ pub(crate) struct Manifest {
 }
 
 impl Manifest {
-    /// The objects that it needs.
-    pub(super) fn objects(&self) -> BTreeSet<String> {
-        let segments = self
-            .components
-            .values()
-            .flat_map(|saved| &saved.tasks)
-            .flat_map(|task| &task.segments)
-            .map(|segment| &segment.blob);
-        segments
-            .chain(self.components.values().flat_map(|saved| &saved.staged))
-            .map(|blob| blob.object.clone())
-            .collect()
+    pub(super) fn blobs(&self) -> impl Iterator<Item = &Blob> {
+        let segments = self.components.values().flat_map(|saved| &saved.tasks).flat_map(|task| &task.segments);
+        segments.map(|segment| &segment.blob).chain(self.components.values().flat_map(|saved| &saved.staged))
     }
 }
 
@@ -79,6 +73,12 @@ pub(crate) struct Saved {
     pub staged: Vec<Blob>,
     #[serde(default)]
     pub totals: Totals,
+    /// What they were when its code last changed.
+    #[serde(default)]
+    pub totals_at_change: Totals,
+    /// Its task state is only a built-in's note of where it writes.
+    #[serde(default)]
+    pub is_bookkeeping: bool,
     /// Under `hosts: each`, the supervisor of each task. A split's name starts with its supervisor's.
     #[serde(default)]
     pub hosts: Vec<String>,
@@ -93,6 +93,7 @@ impl Saved {
             keyed_state: description.keyed_state.clone(),
             task_state: description.task_state.clone(),
             position: description.position.clone(),
+            is_bookkeeping: description.rescales_task_state,
             inputs: component
                 .inputs
                 .iter()
@@ -106,11 +107,34 @@ impl Saved {
         }
     }
 
-    /// A task whose segments stay in use, since the tasks and the fields are as they were. Any
-    /// other's rows are all written anew by the first commit.
+    /// What the next commit of `component` starts from, which may be another version of it.
+    pub fn carried_over(&self, component: &Component) -> Self {
+        let Self { totals, totals_at_change, .. } = *self;
+        let mut next = Self { totals, totals_at_change, hosts: self.hosts.clone(), ..Self::empty(component) };
+        for (index, task) in next.tasks.iter_mut().enumerate() {
+            let Some(old) = self.reusable_task(component, index) else { continue };
+            let carry = |segment: &Segment| {
+                let fields = Some(self.fields_of(segment)).filter(|fields| *fields != next.keyed_state);
+                Segment { fields, ..segment.clone() }
+            };
+            (task.keys, task.segments) = (old.keys, old.segments.iter().map(carry).collect());
+        }
+        next
+    }
+
+    /// A task whose segments stay in use, since there are as many tasks as before. Any other's rows
+    /// are all written anew by the first commit.
     pub fn reusable_task(&self, component: &Component, index: usize) -> Option<&SavedTask> {
-        let is_as_it_was = self.tasks.len() == component.tasks && self.keyed_state == component.description.keyed_state;
-        self.tasks.get(index).filter(|task| is_as_it_was && task.keys > 0)
+        let is_alike = self.tasks.len() == component.tasks && !component.description.keyed_state.is_empty();
+        self.tasks.get(index).filter(|_| is_alike)
+    }
+
+    /// A segment's fields, in which those that have been dropped since have no name.
+    pub fn fields_of(&self, segment: &Segment) -> Vec<Field> {
+        let name = |field: &Field| {
+            if self.keyed_state.contains(field) { field.clone() } else { Field::new(FORGOTTEN, field.kind) }
+        };
+        segment.fields.as_ref().unwrap_or(&self.keyed_state).iter().map(name).collect()
     }
 
     pub fn keys(&self) -> usize {
@@ -134,6 +158,9 @@ pub(crate) struct SavedTask {
 pub(crate) struct Segment {
     pub blob: Blob,
     pub rows: usize,
+    /// Those that it was written with, if the component's have changed since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fields: Option<Vec<Field>>,
 }
 
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]

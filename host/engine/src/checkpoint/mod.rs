@@ -2,9 +2,11 @@
 //! from it. `docs/internals.md` has the format.
 
 mod commit;
+mod copy;
 mod fit;
 mod inspect;
 mod manifest;
+mod mark;
 mod origin;
 mod record;
 mod restore;
@@ -23,8 +25,10 @@ use crate::state::Delta;
 use crate::stats::Totals;
 pub(crate) use commit::Committer;
 pub use fit::DroppedState;
+pub(crate) use fit::{fit, kept_fields};
 pub use inspect::{Committed, Rows};
-pub(crate) use manifest::{Blob, Saved, SplitRecord};
+pub(crate) use manifest::{Blob, Manifest, Saved, SplitRecord};
+pub use mark::Mark;
 pub(crate) use origin::Origin;
 pub(crate) use record::Record;
 pub(crate) use restore::{RestoredTask, restage, restore_splits, restore_tasks};

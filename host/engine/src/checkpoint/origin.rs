@@ -12,8 +12,10 @@ use crate::topology::Options;
 pub(crate) struct Origin {
     /// `None` for a run that starts anew.
     pub(crate) last: Option<(Manifest, Blob)>,
-    /// This version has committed.
-    pub has_begun: bool,
+    /// Where the pointer must be moved first, if it leads to another commit.
+    pub pointer: Option<Pointer>,
+    /// The version of the commit, if that is at least the run's own, and otherwise 0.
+    pub version: u64,
     /// For each of the plan's components.
     pub saved: Vec<Saved>,
     /// What the user should know of the fitting.
@@ -26,8 +28,11 @@ impl Origin {
         let is_fresh = options.is_first && options.anew_from == options.version;
         let pointer = if is_fresh { Pointer::default() } else { options.store.pointer().await? };
         let has_begun = !options.is_first && pointer.version >= options.version && pointer.manifest.is_some();
-        let last = if pointer.version < options.anew_from { None } else { options.store.manifest(pointer).await? };
-        if let Some((other, _)) = last.as_ref().filter(|(manifest, _)| manifest.topology != plan.name) {
+        let (version, is_anew) = (pointer.version, pointer.version < options.anew_from);
+        let pointer =
+            if is_anew { Pointer { version: 0, ..options.seed.clone().unwrap_or_default() } } else { pointer };
+        let last = options.store.manifest(pointer.clone()).await?;
+        if let Some((other, _)) = last.as_ref().filter(|(manifest, _)| manifest.topology != plan.name && !is_anew) {
             let message =
                 format!("the state is that of `{}`; give another `--state`, or lose it with `--fresh`", other.topology);
             return Err(RunError { blame: Blame::Command, message });
@@ -35,7 +40,11 @@ impl Origin {
         let last = last.filter(|(manifest, _)| manifest.phase != Phase::Finished || !options.is_first);
         let dropped = if has_begun { &[] } else { options.dropped.as_slice() };
         let (saved, notes) = fit(plan, placement, last.as_ref().map(|(manifest, _)| manifest), dropped)?;
-        Ok(Self { last, saved, notes, has_begun })
+        let pointer = match &last {
+            None => Some(Pointer { version: options.version, ..Pointer::default() }),
+            Some(_) => is_anew.then_some(pointer),
+        };
+        Ok(Self { last, saved, notes, pointer, version: if has_begun { version } else { 0 } })
     }
 
     /// The last epoch that was committed.
@@ -47,15 +56,9 @@ impl Origin {
     pub(crate) fn first_manifest(&self, plan: &Plan, placement: &Placement) -> Result<Manifest, RunError> {
         let mut components = std::collections::BTreeMap::new();
         for (id, (component, saved)) in plan.components.iter().zip(&self.saved).enumerate() {
-            let hosts = placement.hosts(ComponentId(id));
-            let mut next = Saved { totals: saved.totals, hosts, ..Saved::empty(component) };
+            let mut next = Saved { hosts: placement.hosts(ComponentId(id)), ..saved.carried_over(component) };
             let splits = restore_splits(saved, &component.description.position)?;
             next.splits = splits.iter().map(|split| (split.name.clone(), split.into())).collect();
-            for (index, task) in next.tasks.iter_mut().enumerate() {
-                if let Some(old) = saved.reusable_task(component, index) {
-                    (task.keys, task.segments) = (old.keys, old.segments.clone());
-                }
-            }
             components.insert(component.name.clone(), next);
         }
         Ok(Manifest { topology: plan.name.clone(), epoch: self.epoch(), phase: Phase::Running, components })

@@ -54,6 +54,11 @@ impl Record {
         Self { is_last: barrier.is_last, pause: Duration::ZERO, changes: Vec::new() }
     }
 
+    /// A component's tuples since the last barrier.
+    pub fn totals(&self, component: ComponentId) -> Totals {
+        self.changes.iter().find(|(id, _)| *id == component).map(|(_, changes)| changes.totals).unwrap_or_default()
+    }
+
     /// Writes the snapshots of a worker's executors to the store.
     pub async fn save(snapshots: Vec<Snapshot>, store: Arc<Store>) -> Result<Self, RunError> {
         let is_last = snapshots.iter().all(|snapshot| snapshot.barrier.is_last);
@@ -99,7 +104,8 @@ impl Changes {
         if !deltas.is_empty() {
             let parts = tokio::task::spawn_blocking(|| deltas.into_iter().map(segment::encode).collect()).await?;
             for ((task, keys, chain_length, rows), blob) in changed.into_iter().zip(store.put(epoch, parts).await?) {
-                changes.tasks[task].keyed = Some(KeyedChanges { keys, chain_length, segment: Segment { blob, rows } });
+                changes.tasks[task].keyed =
+                    Some(KeyedChanges { keys, chain_length, segment: Segment { blob, rows, fields: None } });
             }
         }
         // An executor's held piece is its last, so these can follow all that are stored already.

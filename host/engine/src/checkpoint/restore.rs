@@ -1,5 +1,6 @@
 //! Loads a commit into a plan's tasks, however many there are now and whatever their fields.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use gale_spec::{Component, Field, Grouping, ID};
@@ -42,18 +43,27 @@ pub(crate) fn restore_splits(saved: &Saved, fields: &[Field]) -> Result<Vec<Save
     saved.splits.iter().map(restore).collect()
 }
 
-/// What each task starts with, for those that are local. `states` are the saved tasks' own.
+/// What each task starts with, for those that are local. `states` are the saved tasks' own, and
+/// `inherited` has tables that are in memory just as they were committed.
 pub(crate) async fn restore_tasks(
     store: &Arc<Store>,
     component: &Component,
     saved: &Saved,
     states: &[Option<Batch>],
     is_local: Vec<bool>,
+    mut inherited: HashMap<usize, Table>,
 ) -> Result<Vec<Option<RestoredTask>>, RunError> {
     let description = &component.description;
-    let tables = load_tables(store, saved, &description.keyed_state, &is_local).await?;
+    inherited.retain(|_, _| saved.tasks.len() == component.tasks && !description.keyed_state.is_empty());
+    let is_wanted: Vec<bool> =
+        (0..component.tasks).map(|task| is_local[task] && !inherited.contains_key(&task)).collect();
+    let tables = load_tables(store, saved, &description.keyed_state, &is_wanted).await?;
     let restore = |(index, mut table): (usize, Table)| {
-        match saved.reusable_task(component, index).filter(|_| is_local[index]) {
+        match saved.reusable_task(component, index).filter(|old| is_local[index] && !old.segments.is_empty()) {
+            _ if let Some(own) = inherited.remove(&index) => {
+                table = own;
+                table.refit(&saved.keyed_state, &description.keyed_state);
+            }
             Some(old) => table.go_on_from(Some(old.segments.iter().map(|segment| segment.rows).collect())),
             None if table.len() > 0 => table.go_on_from(None),
             None => {}
@@ -107,7 +117,7 @@ pub(super) async fn load_tables(
                 }
             };
             for segment in &saved.tasks[old].segments {
-                segment::load(&store, segment, &saved.keyed_state, &fields, apply).await?;
+                segment::load(&store, segment, &saved.fields_of(segment), &fields, apply).await?;
             }
             Ok::<(), RunError>(())
         });

@@ -14,6 +14,7 @@ use object_store::{ObjectStore, ObjectStoreExt, PutPayload};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::Mark;
 use super::manifest::{Blob, FORMAT, Manifest};
 use crate::failure::{Blame, RunError, root_cause};
 
@@ -49,7 +50,9 @@ pub trait Register: Send + Sync {
     async fn read(&self) -> Result<Pointer, RunError>;
 
     /// Moves the pointer, unless a later generation has begun.
-    async fn write(&self, pointer: &Pointer) -> Result<(), RunError>;
+    async fn write(&self, _pointer: &Pointer) -> Result<(), RunError> {
+        Err(RunError::failure("these checkpoints are only to be read"))
+    }
 }
 
 /// A place for checkpoints that several hosts share.
@@ -60,6 +63,8 @@ pub struct Shared {
     pub place: PathBuf,
     /// Whether that is a folder on this host.
     pub is_folder: bool,
+    /// Shows that it is still there.
+    pub mark: Mark,
     /// Where the pointer is.
     pub register: Arc<dyn Register>,
     /// Higher than that of any run before. A run deletes no object of a later one.
@@ -67,19 +72,31 @@ pub struct Shared {
 }
 
 /// One topology's checkpoints.
+#[derive(Clone)]
 pub struct Store {
-    objects: Arc<dyn ObjectStore>,
+    pub(super) objects: Arc<dyn ObjectStore>,
     place: PathBuf,
     is_folder: bool,
+    mark: Mark,
     /// With a generation. Without one, the pointer is a file among the objects.
     register: Option<(Arc<dyn Register>, u64)>,
+    /// Held while the pointer's file is written, which goes on even if its run is cancelled.
+    moving: Arc<tokio::sync::Mutex<()>>,
     /// Held for as long as the store may be written. The system lets go of it if the process dies.
-    _lock: Option<File>,
+    _lock: Option<Arc<File>>,
 }
 
 impl From<Shared> for Store {
-    fn from(Shared { objects, place, is_folder, register, generation }: Shared) -> Self {
-        Self { objects, place, is_folder, register: Some((register, generation)), _lock: None }
+    fn from(Shared { objects, place, is_folder, mark, register, generation }: Shared) -> Self {
+        Self {
+            objects,
+            place,
+            is_folder,
+            mark,
+            register: Some((register, generation)),
+            moving: Arc::default(),
+            _lock: None,
+        }
     }
 }
 
@@ -95,7 +112,9 @@ impl Store {
             .map_err(unusable)?;
         let lock = File::options().create(true).append(true).open(dir.join(LOCK)).map_err(unusable)?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { _lock: Some(lock), ..Self::read_only(dir)? }),
+            Ok(()) => {
+                Ok(Self { _lock: Some(Arc::new(lock)), mark: Mark(Some(dir.join(LOCK))), ..Self::read_only(dir)? })
+            }
             Err(TryLockError::Error(error)) => Err(unusable(error)),
             Err(TryLockError::WouldBlock) => {
                 let message = format!(
@@ -114,7 +133,15 @@ impl Store {
             message: format!("there is no state in `{}`", dir.display()),
         })?;
         let objects = Arc::new(objects.with_fsync(true));
-        Ok(Self { objects, place: dir.to_owned(), is_folder: true, register: None, _lock: None })
+        Ok(Self {
+            objects,
+            place: dir.to_owned(),
+            is_folder: true,
+            mark: Mark::default(),
+            register: None,
+            moving: Arc::default(),
+            _lock: None,
+        })
     }
 
     fn show(&self, object: &str) -> String {
@@ -128,7 +155,7 @@ impl Store {
         ))
     }
 
-    fn unreadable(&self, object: &str, error: &object_store::Error) -> RunError {
+    pub(super) fn unreadable(&self, object: &str, error: &object_store::Error) -> RunError {
         match error {
             object_store::Error::NotFound { .. } => self.damaged(object, "is missing"),
             error => RunError {
@@ -139,8 +166,8 @@ impl Store {
     }
 
     /// It is durable on return, and whole or absent after a crash.
-    async fn write(&self, object: &str, payload: PutPayload) -> Result<(), RunError> {
-        let written = self.objects.put(&ObjectPath::from(object), payload).await;
+    pub(super) async fn write(&self, object: &str, payload: PutPayload) -> Result<(), RunError> {
+        let written = self.mark.around(self.objects.put(&ObjectPath::from(object), payload)).await?;
         written.map(drop).map_err(|error| {
             RunError::outside(format!(
                 "cannot write the checkpoint `{}`: {}; the run can go on from its last commit",
@@ -167,16 +194,24 @@ impl Store {
 
     pub(crate) async fn get(&self, blob: &Blob) -> Result<Bytes, RunError> {
         let read = self.objects.get_range(&ObjectPath::from(blob.object.as_str()), blob.range.clone()).await;
-        let bytes = read.map_err(|error| self.unreadable(&blob.object, &error))?;
-        if bytes.len() != blob.bytes() {
-            return Err(self.damaged(&blob.object, "is cut short"));
-        } else if checksum(&bytes) != blob.checksum {
-            return Err(self.damaged(&blob.object, "does not match its checksum"));
+        if read.is_err() {
+            self.mark.check().await?;
         }
-        Ok(bytes)
+        let bytes = read.map_err(|error| self.unreadable(&blob.object, &error))?;
+        self.verify(blob, &bytes).map(|()| bytes)
     }
 
-    pub(crate) async fn pointer(&self) -> Result<Pointer, RunError> {
+    pub(super) fn verify(&self, blob: &Blob, bytes: &[u8]) -> Result<(), RunError> {
+        if bytes.len() != blob.bytes() {
+            return Err(self.damaged(&blob.object, "is cut short"));
+        } else if checksum(bytes) != blob.checksum {
+            return Err(self.damaged(&blob.object, "does not match its checksum"));
+        }
+        Ok(())
+    }
+
+    /// The pointer as it is now.
+    pub async fn pointer(&self) -> Result<Pointer, RunError> {
         let Some((register, _)) = &self.register else { return self.pointer_file().await };
         let pointer = register.read().await?;
         self.check_format(pointer.format).map(|()| pointer)
@@ -187,6 +222,7 @@ impl Store {
         struct Versioned {
             format: u32,
         }
+        let _settled = self.moving.lock().await;
         let bytes = match async { self.objects.get(&ObjectPath::from(POINTER)).await?.bytes().await }.await {
             Ok(bytes) => bytes,
             Err(error) => {
@@ -223,7 +259,12 @@ impl Store {
     pub(super) async fn move_pointer(&self, pointer: &Pointer) -> Result<(), RunError> {
         match &self.register {
             Some((register, _)) => register.write(pointer).await,
-            None => self.write(POINTER, serde_json::to_vec(pointer).map_err(RunError::failure)?.into()).await,
+            None => {
+                let (json, moving) =
+                    (serde_json::to_vec(pointer).map_err(RunError::failure)?, self.moving.clone().lock_owned().await);
+                let file = self.clone();
+                tokio::spawn(async move { (file.write(POINTER, json.into()).await, moving).0 }).await?
+            }
         }
     }
 

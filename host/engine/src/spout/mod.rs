@@ -12,10 +12,11 @@ use crate::backoff::Backoff;
 use crate::batch::Batch;
 use crate::component::{Progress, Read, SavedSplit, SpoutFactory, Unparsed};
 use crate::coordinator::Report;
-use crate::executor::Executor;
+use crate::executor::{Executor, Remains};
 use crate::failure::{self, Failure, Halt, Subject};
 use crate::mailbox::{Barrier, Message, take_turns};
 use crate::outbox::Outgoing;
+use crate::swap::NewTasks;
 pub(crate) use pacer::Pacer;
 pub(crate) use task::SpoutTask;
 
@@ -78,7 +79,7 @@ impl SpoutExecutor {
         }
     }
 
-    pub async fn run(mut self) -> Result<(), Halt> {
+    pub async fn run(mut self) -> Result<Remains, Halt> {
         loop {
             let message = match self.base.mailbox.try_take() {
                 Some(message) => Some(message),
@@ -90,7 +91,8 @@ impl SpoutExecutor {
                 Some(Message::Barrier { barrier, .. }) => self.pass(barrier).await?,
                 Some(Message::Pause(is_paused)) => self.is_paused = is_paused,
                 Some(Message::Committed(_)) => self.tell_committed().await?,
-                Some(Message::Finish) => return Ok(()),
+                Some(Message::Offer(offer)) => self.base.offer = Some(offer),
+                Some(Message::Finish) => return Ok((self.base.id, Vec::new())),
                 Some(Message::Wake) => {
                     let now = Instant::now();
                     self.splits.iter_mut().take(self.splits_at_once).for_each(|split| _ = split.due.get_or_insert(now));
@@ -260,6 +262,12 @@ impl SpoutExecutor {
             self.list_splits().await?;
         }
         self.base.report_passed(snapshot);
+        if let Some(NewTasks::Spout(tasks)) = self.base.switch(barrier).map(|(_, offer)| offer.tasks) {
+            for old in std::mem::replace(&mut self.tasks, tasks) {
+                self.base.counters.set_unavailable(old.context.index, None);
+            }
+            self.listing_due = self.tasks[0].lists().then(Instant::now);
+        }
         Ok(())
     }
 

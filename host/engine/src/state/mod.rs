@@ -148,6 +148,12 @@ impl Table {
         self.journal.take_delta(&mut self.rows, self.index.len())
     }
 
+    /// From now on its rows have the fields `to`, each as it was in `from`, or else null. That takes
+    /// no longer for many keys than for few.
+    pub fn refit(&mut self, from: &[Field], to: &[Field]) {
+        self.rows.refit(from, to);
+    }
+
     /// Makes room for the keys of a checkpoint.
     pub fn reserve(&mut self, keys: usize) {
         self.index.reserve(keys);

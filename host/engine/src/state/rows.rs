@@ -1,5 +1,6 @@
 //! The rows of a table. Each is a run of words, so that a key and its state share a cache line:
-//! two for the key, then flags, then one for each field.
+//! two for the key, then flags, then one for each field. A field that is added later lies apart,
+//! so that adding it moves no row.
 
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer};
 use gale_spec::{Field, Kind};
@@ -20,9 +21,14 @@ const FIRST_FIELD_BIT: usize = 24;
 /// The second word of a long key, whose first is its handle in the arena.
 const LONG_KEY: u64 = (LONG >> 64) as u64;
 
+/// A flag and a value.
+const EXTENSION_STRIDE: usize = 2;
+
 #[derive(Clone, Copy)]
 struct Cell {
     kind: Kind,
+    /// For a field that was added, its index among the extensions.
+    extension: Option<usize>,
     word: usize,
     flag_word: usize,
     flag: u64,
@@ -31,6 +37,7 @@ struct Cell {
 pub(super) struct Rows {
     words: Vec<u64>,
     stride: usize,
+    extensions: Vec<Vec<u64>>,
     cells: Vec<Cell>,
     arena: Arena,
     free: Vec<u32>,
@@ -41,10 +48,41 @@ impl Rows {
         let first_value = FLAGS + (FIRST_FIELD_BIT + fields.len()).div_ceil(64);
         let cell = |(index, field): (usize, &Field)| {
             let bit = FIRST_FIELD_BIT + index;
-            Cell { kind: field.kind, word: first_value + index, flag_word: FLAGS + bit / 64, flag: 1 << (bit % 64) }
+            Cell {
+                kind: field.kind,
+                extension: None,
+                word: first_value + index,
+                flag_word: FLAGS + bit / 64,
+                flag: 1 << (bit % 64),
+            }
         };
         let cells = fields.iter().enumerate().map(cell).collect();
-        Self { words: Vec::new(), stride: first_value + fields.len(), cells, arena: Arena::default(), free: Vec::new() }
+        let stride = first_value + fields.len();
+        Self { words: Vec::new(), stride, extensions: Vec::new(), cells, arena: Arena::default(), free: Vec::new() }
+    }
+
+    /// From now on it has the fields `to`, each as it was in `from`, or else null.
+    pub fn refit(&mut self, from: &[Field], to: &[Field]) {
+        let (mut old, mut extensions) = (std::mem::take(&mut self.extensions), Vec::new());
+        let refit = |field: &Field| {
+            let added = Cell { kind: field.kind, extension: None, word: 1, flag_word: 0, flag: 1 };
+            let (cell, words) = match from.iter().position(|old| old == field).map(|place| self.cells[place]) {
+                Some(cell @ Cell { extension: None, .. }) => return cell,
+                Some(cell @ Cell { extension: Some(place), .. }) => (cell, std::mem::take(&mut old[place])),
+                // Zeroed memory costs nothing until it is touched.
+                None => (added, vec![0; self.words.capacity() / self.stride * EXTENSION_STRIDE]),
+            };
+            extensions.push(words);
+            Cell { extension: Some(extensions.len() - 1), ..cell }
+        };
+        self.cells = to.iter().map(refit).collect();
+        self.extensions = extensions;
+    }
+
+    /// The words that hold a field, and how many each row has of them.
+    #[inline]
+    fn words_of(&self, cell: Cell) -> (&[u64], usize) {
+        cell.extension.map_or((&self.words, self.stride), |place| (&self.extensions[place], EXTENSION_STRIDE))
     }
 
     #[inline]
@@ -117,6 +155,9 @@ impl Rows {
     pub fn add<'a>(&mut self, key: Key, bytes: impl FnOnce() -> &'a [u8]) -> u32 {
         let row = self.free.pop().unwrap_or_else(|| {
             self.words.resize(self.words.len() + self.stride, 0);
+            for words in &mut self.extensions {
+                words.resize(words.len().max(self.words.len() / self.stride * EXTENSION_STRIDE), 0);
+            }
             u32::try_from(self.words.len() / self.stride).expect("a task has under 4 billion keys") - 1
         });
         let at = self.at(row);
@@ -126,10 +167,13 @@ impl Rows {
     }
 
     pub fn remove(&mut self, row: u32) {
-        let at = self.at(row);
-        let words = &mut self.words[at..at + self.stride];
-        for_each_handle(words, &self.cells, |handle| self.arena.free(*handle));
-        words.fill(0);
+        let mut arena = std::mem::take(&mut self.arena);
+        self.for_each_handle(row, |handle| arena.free(*handle));
+        self.arena = arena;
+        self.words[row as usize * self.stride..][..self.stride].fill(0);
+        self.extensions
+            .iter_mut()
+            .for_each(|words| words[row as usize * EXTENSION_STRIDE..][..EXTENSION_STRIDE].fill(0));
         self.free.push(row);
     }
 
@@ -168,13 +212,10 @@ impl Rows {
         self.words[at] &= !LIVE;
     }
 
-    #[inline]
-    fn is_set(&self, row: u32, cell: Cell) -> bool {
-        self.words[self.at(row) + cell.flag_word] & cell.flag != 0
-    }
-
     fn variable(&self, row: u32, cell: Cell) -> &[u8] {
-        if self.is_set(row, cell) { self.arena.get(self.words[self.at(row) + cell.word]) } else { &[] }
+        let (words, stride) = self.words_of(cell);
+        let words = &words[row as usize * stride..];
+        if words[cell.flag_word] & cell.flag != 0 { self.arena.get(words[cell.word]) } else { &[] }
     }
 
     /// How many of `rows`, from the first, it takes to pass `bytes` of variable values.
@@ -196,8 +237,9 @@ impl Rows {
     }
 
     fn read_column(&self, rows: &[u32], cell: Cell) -> Column {
-        let nulls =
-            Some(NullBuffer::new(BooleanBuffer::collect_bool(rows.len(), |place| self.is_set(rows[place], cell))));
+        let (words, stride) = self.words_of(cell);
+        let is_set = |place: usize| words[rows[place] as usize * stride + cell.flag_word] & cell.flag != 0;
+        let nulls = Some(NullBuffer::new(BooleanBuffer::collect_bool(rows.len(), is_set)));
         let values = if cell.kind.is_variable() {
             let (mut offsets, mut data) = (vec![0], Vec::new());
             for row in rows {
@@ -206,7 +248,7 @@ impl Rows {
             }
             Values::Variable { offsets: offsets.into(), data: Buffer::from_vec(data) }
         } else {
-            Values::Fixed(rows.iter().map(|row| self.words[self.at(*row) + cell.word]).collect())
+            Values::Fixed(rows.iter().map(|row| words[*row as usize * stride + cell.word]).collect())
         };
         // SAFETY: `write` took each value whole from a column of this kind.
         unsafe { Column::unchecked(cell.kind, values, nulls) }
@@ -219,8 +261,12 @@ impl Rows {
         }
         for (cell, column) in self.cells.iter().zip(values.columns()) {
             assert_eq!(cell.kind, column.kind(), "state is written with its described kinds");
+            let (all, stride) = match cell.extension {
+                None => (&mut self.words, stride),
+                Some(place) => (&mut self.extensions[place], EXTENSION_STRIDE),
+            };
             for (place, row) in rows.iter().enumerate() {
-                let words = &mut self.words[*row as usize * stride..][..stride];
+                let words = &mut all[*row as usize * stride..][..stride];
                 let (was_set, is_set) = (words[cell.flag_word] & cell.flag != 0, !column.is_null(place));
                 words[cell.flag_word] = words[cell.flag_word] & !cell.flag | if is_set { cell.flag } else { 0 };
                 let word = &mut words[cell.word];
@@ -242,22 +288,26 @@ impl Rows {
 
     pub fn compact_if_wasteful(&mut self) {
         if self.arena.is_wasteful(self.words.len() * 8) {
-            let old = std::mem::take(&mut self.arena);
-            for words in self.words.chunks_mut(self.stride) {
-                for_each_handle(words, &self.cells, |handle| *handle = self.arena.add(old.get(*handle)));
-            }
+            let (old, mut new) = (std::mem::take(&mut self.arena), Arena::default());
+            (0..self.len() as u32)
+                .for_each(|row| self.for_each_handle(row, |handle| *handle = new.add(old.get(*handle))));
+            self.arena = new;
         }
     }
-}
 
-/// Visits each word of a row that points into the arena.
-fn for_each_handle(words: &mut [u64], cells: &[Cell], mut visit: impl FnMut(&mut u64)) {
-    if words[1] == LONG_KEY {
-        visit(&mut words[0]);
-    }
-    for cell in cells {
-        if cell.kind.is_variable() && words[cell.flag_word] & cell.flag != 0 {
-            visit(&mut words[cell.word]);
+    /// Visits each word of a row that points into the arena.
+    fn for_each_handle(&mut self, row: u32, mut visit: impl FnMut(&mut u64)) {
+        let own = &mut self.words[row as usize * self.stride..];
+        if own[1] == LONG_KEY {
+            visit(&mut own[0]);
+        }
+        for cell in self.cells.iter().filter(|cell| cell.kind.is_variable()) {
+            let words = cell
+                .extension
+                .map_or(&mut *own, |place| &mut self.extensions[place][row as usize * EXTENSION_STRIDE..]);
+            if words[cell.flag_word] & cell.flag != 0 {
+                visit(&mut words[cell.word]);
+            }
         }
     }
 }

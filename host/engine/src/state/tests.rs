@@ -78,6 +78,13 @@ proptest! {
         let (mut table, mut model) = (Table::new(&fields()), HashMap::new());
         for tuples in &calls {
             call(&mut table, &mut model, tuples);
+            // Now and then a field is dropped and added again, as by two swaps.
+            if let dropped @ 0..2 = tuples.len() % 11 {
+                let rest = [fields()[1 - dropped].clone()];
+                table.refit(&fields(), &rest);
+                table.refit(&rest, &fields());
+                model.values_mut().for_each(|row| if dropped == 0 { row.0 = None } else { row.1 = None });
+            }
         }
     }
 }

@@ -3,12 +3,16 @@
 mod record;
 mod rust;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{bail, ensure};
 
-use record::Record;
+use record::{Record, Stamp, stamp};
+
+/// So that a folder of data beside the source does not make watching it costly.
+const MAX_WATCHED_FILES: usize = 2000;
 
 /// What a language's tools made.
 struct Built {
@@ -38,4 +42,24 @@ pub fn build(path: &Path) -> anyhow::Result<PathBuf> {
     let built = rust::build(&dir)?;
     Record::save(&dir, &built, started);
     Ok(built.wasm)
+}
+
+/// The time and size of each file that `path` depends on: itself, or what its last build read. With
+/// no such build, all that its folder holds, but for what is hidden or built.
+pub fn stamps(path: &Path) -> BTreeMap<PathBuf, Stamp> {
+    let Some(dir) = path.canonicalize().ok().filter(|dir| dir.is_dir()) else {
+        return BTreeMap::from([(path.to_owned(), stamp(path))]);
+    };
+    let mut files = Record::sources(&dir);
+    let mut folders = if files.is_empty() { vec![dir] } else { Vec::new() };
+    while let Some(folder) = folders.pop().filter(|_| files.len() < MAX_WATCHED_FILES) {
+        let is_source = |entry: &std::fs::DirEntry| {
+            !entry.file_name().as_encoded_bytes().starts_with(b".") && entry.file_name() != "target"
+        };
+        for entry in std::fs::read_dir(folder).into_iter().flatten().flatten().filter(is_source) {
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) { &mut folders } else { &mut files }
+                .push(entry.path());
+        }
+    }
+    files.into_iter().map(|file| (file.clone(), stamp(&file))).collect()
 }

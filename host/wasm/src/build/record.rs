@@ -9,9 +9,9 @@ use super::Built;
 use crate::cache;
 
 /// A file's time and size, or `None` if it does not exist.
-type Stamp = Option<(SystemTime, u64)>;
+pub type Stamp = Option<(SystemTime, u64)>;
 
-fn stamp(path: &Path) -> Stamp {
+pub(super) fn stamp(path: &Path) -> Stamp {
     let status = path.metadata().ok()?;
     Some((status.modified().ok()?, status.len()))
 }
@@ -31,10 +31,20 @@ impl Record {
         ))
     }
 
+    fn read(dir: &Path) -> Option<Self> {
+        serde_json::from_slice(&std::fs::read(Self::path(dir)?).ok()?).ok()
+    }
+
     /// The last build's output, if neither it nor any of its sources has changed since.
     pub fn fresh_output(dir: &Path) -> Option<PathBuf> {
-        let record: Self = serde_json::from_slice(&std::fs::read(Self::path(dir)?).ok()?).ok()?;
+        let record = Self::read(dir)?;
         record.stamps.iter().all(|(path, then)| stamp(path) == *then).then_some(record.wasm)
+    }
+
+    /// The files that the last build read, which may lie outside the folder.
+    pub fn sources(dir: &Path) -> Vec<PathBuf> {
+        let Some(Self { wasm, stamps }) = Self::read(dir) else { return Vec::new() };
+        stamps.into_iter().map(|(path, _)| path).filter(|path| *path != wasm).collect()
     }
 
     /// A source that was saved while the build ran may have been missed, so then nothing is recorded.
