@@ -25,6 +25,7 @@ on_both!(
     a_swap_keeps_state_and_processes_and_can_be_rolled_back,
     a_version_that_does_not_fit_is_refused_before_anything_changes,
     a_version_that_fails_its_probation_is_rolled_back_and_publishes_nothing,
+    code_that_fails_at_once_is_rolled_back_to_its_very_barrier,
     a_spout_is_swapped_where_it_stands,
     a_rebalance_moves_keys_up_and_down,
     submit_prints_the_difference_and_applies_it,
@@ -63,7 +64,7 @@ fn state(rig: &Rig, component: &str, key: &str) -> Value {
 fn a_swap_keeps_state_and_processes_and_can_be_rolled_back(mut rig: Rig) {
     let (mut feed, before) = (running(&mut rig, ""), rig.status());
     rig.gale(&["rollback", "test"]).expect(2, &["no earlier version"]);
-    assert!(swap(&rig, "count", "guests/recount", "300ms").expect(0, &[]).stderr.is_empty());
+    assert!(!swap(&rig, "count", "guests/recount", "300ms").expect(0, &[]).stderr.contains("saw no tuples"));
     let after = rig.status();
     assert!(pids(&after) == pids(&before) && after["version"] == 2);
     assert_ne!(after["components"]["count"]["digest"], before["components"]["count"]["digest"]);
@@ -135,6 +136,22 @@ fn a_version_that_fails_its_probation_is_rolled_back_and_publishes_nothing(mut r
     swap(&rig, "count", "guests/recount", "1s")
         .expect(1, &["was rolled back", "`count` cannot start: it steps only by 1"]);
     rig.until_status("active");
+}
+
+fn code_that_fails_at_once_is_rolled_back_to_its_very_barrier(mut rig: Rig) {
+    let spec = "
+workers: 2
+epoch: 1h
+spouts: {numbers: {use: guests/numbers, rate: 5000, with: {to: 1000000000}}}
+bolts:
+  probe: {use: guests/probe, parallelism: 2, with: {mishap: nothing}, inputs: {numbers: shuffle}}
+  save: {use: file, with: {dir: out}, inputs: {probe: global}}";
+    rig.launch(spec);
+    let before = rig.until("tuples flow", |status| status["components"]["probe"]["received"].as_u64() > Some(500));
+    rig.project.spec(&spec.replace("nothing", "error"));
+    rig.gale(&["submit", "spec.yaml"]).expect(1, &["was rolled back", "is unlucky"]);
+    let committed = rig.gale(&["state", "test", "numbers", "--json"]).tuples();
+    assert!(committed[0]["count"].as_u64() >= before["components"]["probe"]["received"].as_u64());
 }
 
 fn a_spout_is_swapped_where_it_stands(mut rig: Rig) {

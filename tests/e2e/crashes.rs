@@ -74,7 +74,7 @@ fn survive_kills(
     let counts = count_words(&text.repeat(2));
     assert_running_counts(&project.tuples("out"), &counts);
     assert_eq!(project.tuples("best"), [serde_json::json!({"rank": 1, "word": "the", "count": counts["the"]})]);
-    assert!(project.list(".gale/test").len() <= 6, "{:?}", project.list(".gale/test"));
+    assert!(project.list(".gale/test").len() <= 7, "{:?}", project.list(".gale/test"));
     (project, seen)
 }
 

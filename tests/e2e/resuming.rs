@@ -191,7 +191,7 @@ fn a_source_that_changed_before_its_position_is_refused_and_one_that_changed_aft
 fn a_damaged_checkpoint_is_named_and_the_run_goes_on_once_it_is_put_back() {
     let project = interrupted(COUNT, "");
     let published = project.parts("out");
-    for name in project.list(".gale/test").iter().filter(|name| *name != "lock") {
+    for name in project.list(".gale/test").iter().filter(|name| name.ends_with(".gale") || *name == "commit.json") {
         let (file, whole) =
             (format!(".gale/test/{name}"), std::fs::read(project.path(".gale/test").join(name)).unwrap());
         let mut flipped = whole.clone();
@@ -220,7 +220,7 @@ fn a_damaged_checkpoint_is_named_and_the_run_goes_on_once_it_is_put_back() {
 fn a_write_that_finds_no_room_stops_the_run_and_loses_nothing() {
     let project = interrupted(COUNT, "");
     // A limit on the size of a file refuses a write part of the way, as a full disk does.
-    for (bytes, message) in [(2_000, "cannot write the checkpoint"), (3_000_000, "cannot write to `out`")] {
+    for (bytes, message) in [(20_000, "cannot write the checkpoint"), (3_000_000, "cannot write to `out`")] {
         let mut command = project.command(&["run", "spec.yaml"]);
         // SAFETY: both calls are safe between fork and exec.
         unsafe {
@@ -275,6 +275,7 @@ bolts:
         project
             .list(".gale/test")
             .iter()
+            .filter(|name| name.ends_with(".gale"))
             .filter_map(|name| project.path(".gale/test").join(name).metadata().ok())
             .map(|file| file.len())
             .sum::<u64>()

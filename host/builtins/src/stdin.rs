@@ -39,7 +39,8 @@ pub(crate) fn resolve(
 }
 
 /// Past this, the oldest of what is not yet committed is let go.
-const MAX_KEPT_BYTES: usize = 64 << 20;
+const KEPT_BYTES: usize = 4 << 20;
+const KEPT_BYTES_ON_PROBATION: usize = 1 << 30;
 
 fn position_fields() -> Vec<Field> {
     vec![Field::new("process", Kind::Int), Field::new("reads", Kind::Int)]
@@ -68,9 +69,8 @@ impl Stream {
         }
     }
 
-    fn next(&mut self, reads: usize, limit: usize) -> Result<Read, Fault> {
-        let lost =
-            || Fault::Failed(format!("it cannot read again more than {} MiB of standard input", MAX_KEPT_BYTES >> 20));
+    fn next(&mut self, reads: usize, limit: usize, room: usize) -> Result<Read, Fault> {
+        let lost = || Fault::Failed("some standard input was not committed, and cannot be read again".to_owned());
         if let Some(again) = self.kept.get(reads.checked_sub(self.gone).ok_or_else(lost)?) {
             let progress = if again.progress == Progress::Ended { Progress::Ended } else { Progress::More };
             return Ok(Read { progress, ..again.clone() });
@@ -82,7 +82,7 @@ impl Stream {
             read.position = Some(position.finish());
             self.kept_bytes += size(&read);
             self.kept.push_back(read.clone());
-            self.let_go(|stream| stream.kept_bytes > MAX_KEPT_BYTES);
+            self.let_go(|stream| stream.kept_bytes > room);
         }
         Ok(read)
     }
@@ -122,13 +122,14 @@ impl SpoutFactory for Factory {
 
     async fn open(&self, task: &TaskContext) -> Result<Box<dyn Spout>, Fault> {
         let (schema, settings, memory) = (self.schema.clone(), self.settings.clone(), self.memory.clone());
-        Ok(Box::new(Stdin { source: Self { schema, settings, memory }, waker: task.waker.clone() }))
+        Ok(Box::new(Stdin { source: Self { schema, settings, memory }, waker: task.waker.clone(), room: KEPT_BYTES }))
     }
 }
 
 struct Stdin {
     source: Factory,
     waker: Waker,
+    room: usize,
 }
 
 #[async_trait]
@@ -159,7 +160,11 @@ impl Spout for Stdin {
         let stream = stream.get_or_insert_with(start);
         *locked(&stream.waker) = self.waker.clone();
         let reads = position.and_then(|position| stream.reads_at(position)).unwrap_or(stream.committed);
-        stream.next(reads, limit)
+        stream.next(reads, limit, self.room)
+    }
+
+    fn set_probation(&mut self, is_on: bool) {
+        self.room = if is_on { KEPT_BYTES_ON_PROBATION } else { KEPT_BYTES };
     }
 
     async fn committed(&mut self, _: &str, position: &Batch) -> Result<(), Fault> {

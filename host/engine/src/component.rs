@@ -274,6 +274,9 @@ pub trait Spout: Send {
     /// Reads up to `limit` tuples from a split, after `position`.
     async fn next(&mut self, split: &str, position: Option<&Batch>, limit: usize) -> Result<Read, Fault>;
 
+    /// Whether a new version is on probation, so that the topology may well go back to its last commit.
+    fn set_probation(&mut self, _is_on: bool) {}
+
     /// Everything up to `position` is committed.
     async fn committed(&mut self, _split: &str, _position: &Batch) -> Result<(), Fault> {
         Ok(())

@@ -33,6 +33,7 @@ pub(crate) struct Opening<'a> {
     placement: &'a Placement,
     options: &'a Options,
     origin: &'a Origin,
+    is_on_probation: bool,
     inherited: Tables,
     running: Vec<Running>,
     bolts: Vec<OpenBolt>,
@@ -41,7 +42,8 @@ pub(crate) struct Opening<'a> {
 impl<'a> Opening<'a> {
     pub fn new(plan: &'a Plan, placement: &'a Placement, options: &'a Options, origin: &'a Origin) -> Self {
         let inherited = options.estate.inherit(origin.last.as_ref().map(|(_, manifest)| manifest));
-        Self { plan, placement, options, origin, inherited, running: Vec::new(), bolts: Vec::new() }
+        let is_on_probation = origin.version == 0 && !options.trial.probation.is_zero();
+        Self { plan, placement, options, origin, is_on_probation, inherited, running: Vec::new(), bolts: Vec::new() }
     }
 
     /// Opens every task, and returns the splits that the spouts go on from.
@@ -65,7 +67,7 @@ impl<'a> Opening<'a> {
             let mut stages: Vec<Option<Stage>> = (0..component.executors).map(|_| None).collect();
             for (linked, _) in executors.iter().filter(|_| component.is_committed) {
                 let mut stage = Stage::new(store.clone(), factory.may_be_slow(), self.origin.epoch() + 1);
-                stage.is_on_probation = self.origin.version == 0 && !self.options.trial.probation.is_zero();
+                stage.is_on_probation = self.is_on_probation;
                 stages[linked.base.index] = Some(stage);
             }
             checkpoint::restage(store, component, &self.origin.saved[id.0], &mut stages).await?;
@@ -107,6 +109,7 @@ impl<'a> Opening<'a> {
                 let task = SpoutTask::open(context, factory.clone(), seat.split_prefix()).await;
                 tasks.push(task.map_err(|fault| refusal(self.plan, id, &fault))?);
             }
+            tasks.iter_mut().for_each(|task| task.set_probation(self.is_on_probation));
             self.running.push(Box::pin(SpoutExecutor::new(base, tasks, pacer.clone(), &**factory).run()));
         }
         Ok(resumed)

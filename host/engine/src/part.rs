@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gale_spec::{Component, ComponentId, Plan, Role};
 use tokio::sync::mpsc::UnboundedReceiver;
@@ -21,6 +21,7 @@ use crate::stats::{Counts, Stats};
 
 /// How often the lead is told of totals that have changed.
 const COUNTS_PERIOD: Duration = Duration::from_millis(200);
+const AWAITING_SWAP: Duration = Duration::from_secs(2);
 
 pub(crate) struct Part {
     pub plan: Arc<Plan>,
@@ -55,10 +56,16 @@ impl Part {
         let (mut executors, mut saving, count) = (JoinSet::new(), JoinSet::new(), waiting.len());
         let (mut snapshots, mut beat) = (Vec::<Snapshot>::new(), tokio::time::interval(COUNTS_PERIOD));
         beat.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        // New code may fail at once. Its failure waits for the commit at the swap, so that the old goes on from there.
+        let (mut is_swapping, mut swap_epoch, mut failure) = (false, 0, None);
         let (last, manifest) = loop {
+            if let Some((halt, _)) =
+                failure.take_if(|(_, deadline)| (!is_swapping && self.events.is_empty()) || Instant::now() >= *deadline)
+            {
+                return Err(halt);
+            }
             tokio::select! {
                 biased;
-                Some(ended) = executors.join_next() => drop(ended.map_err(RunError::from)??),
                 Some(order) = self.orders.recv() => match order {
                     Order::Go { is_paused } => {
                         self.tell(is_spout, || Message::Pause(is_paused));
@@ -66,23 +73,34 @@ impl Part {
                     }
                     Order::Begin(barrier) if count == 0 => self.post.notify(Notice::Saved(Record::empty(barrier))),
                     Order::Finish(last, manifest) => break (last, manifest),
-                    order => self.pass_on(order)?,
+                    order => {
+                        is_swapping &= !matches!(order, Order::Committed(epoch) if epoch >= swap_epoch);
+                        self.pass_on(order)?;
+                    }
                 },
                 Some(event) = self.events.recv() => match event {
                     Event::Report(report) => self.post.notify(Notice::Report(report)),
                     Event::Offered(plan) => self.plan = plan,
                     Event::Passed(snapshot) => {
+                        if snapshot.barrier.swaps_to.is_some() {
+                            (is_swapping, swap_epoch) = (true, snapshot.barrier.epoch);
+                        }
                         snapshots.push(snapshot);
                         if snapshots.len() == count {
                             saving.spawn(Record::save(std::mem::take(&mut snapshots), self.store.clone()));
                         }
                     }
                 },
+                Some(ended) = executors.join_next() => match ended.map_err(RunError::from)? {
+                    // What it sent before it ended has come first, unless that was just now.
+                    Err(halt) if is_swapping || !self.events.is_empty() => drop(failure.get_or_insert((halt, Instant::now() + AWAITING_SWAP))),
+                    ended => drop(ended?),
+                },
                 Some(saved) = saving.join_next() => {
                     self.tell_counts();
                     self.post.notify(Notice::Saved(saved.map_err(RunError::from)??));
                 }
-                _ = beat.tick(), if !self.is_lead => self.tell_counts(),
+                _ = beat.tick(), if !self.is_lead || failure.is_some() => self.tell_counts(),
             }
         };
         self.tell(|_| true, || Message::Finish);

@@ -31,7 +31,10 @@ class Peer:
     def prepare(self) -> None:
         _install(self.project)
 
-    def measure(self, data: Input, cores: list[int], folder: Path) -> Result:
+    def launch(
+        self, main: str, arguments: list[str], cores: list[int], folder: Path, limit_s: float
+    ) -> tuple[list[str], int]:
+        """Runs one of the project's classes. Returns its lines of JSON, and its peak memory."""
         home = WORK / "peers" / self.project
         command = [
             "java",
@@ -39,15 +42,20 @@ class Peer:
             NO_PERF_DATA,
             f"-Djava.io.tmpdir={folder}",
             *("-cp", f"{home}/classes:{home}/lib/*"),
-            *("WordCount", str(data.text), str(data.passes), *self.arguments),
+            *(main, *arguments),
         ]
-        run = trace(self.name, command, folder, cores, data.time_limit_s)
-        reports = [line for _, line in run.lines if line.startswith('{"words"')]
+        run = trace(self.name, command, folder, cores, limit_s)
+        reports = [line for _, line in run.lines if line.startswith('{"')]
         if not reports:
             raise BenchError(f"{self.name} ended without a tally")
+        return reports, run.resident_bytes
+
+    def measure(self, data: Input, cores: list[int], folder: Path) -> Result:
+        arguments = [str(data.text), str(data.passes), *self.arguments]
+        reports, resident = self.launch("WordCount", arguments, cores, folder, data.time_limit_s)
         tally = json.loads(reports[-1])
         answer = Answer(tally["words"], tally["checksum"])
-        return Result(answer, tally["words_per_s"], tally["first_result_s"], run.resident_bytes)
+        return Result(answer, tally["words_per_s"], tally["first_result_s"], resident)
 
 
 PEERS = {
@@ -72,7 +80,7 @@ def _install(project: str) -> None:
         shutil.rmtree(home, ignore_errors=True)
         _download(pom, home / "lib")
         shutil.copyfile(pom, installed)
-    sources = [SOURCES / "Tally.java", SOURCES / project / "WordCount.java"]
+    sources = [SOURCES / "Tally.java", *(SOURCES / project).glob("*.java")]
     compiled = home / "classes" / "WordCount.class"
     if not compiled.exists() or any(s.stat().st_mtime > compiled.stat().st_mtime for s in sources):
         say(f"Compiling the {project} word count (needs Java 17 or later)")

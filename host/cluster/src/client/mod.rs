@@ -15,7 +15,6 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::config::ClusterFile;
 use crate::control::{self, CONTROLLER, Command, Steering, Verb};
-use crate::depot::Depot;
 use crate::local::{self, socket};
 use crate::records::Goal;
 use crate::rpc;
@@ -245,7 +244,7 @@ impl Client {
             && let Ok(store) = Store::read_only(&dir)
             && store.topology().await.is_some_and(|own| own == topology)
         {
-            return local::purge(&Store::lock(&dir)?, &Depot::folder(dir)?).await;
+            return local::purge(&Store::lock(&dir)?, &local::versions(&dir)?).await;
         }
         self.look(topology, false).await?;
         self.steer(topology, Steering::Kill { patience, purges }).await?;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Client, Target};
 use crate::definition::{Definition, load_component, save_component};
 use crate::depot::Depot;
-use crate::local::last_wanted;
+use crate::local::{last_wanted, versions};
 use crate::records::{Wanted, decode, encode};
 use crate::setback::Setback;
 
@@ -49,7 +49,7 @@ impl Client {
     async fn depot(&self, topology: &str) -> Result<Depot, Setback> {
         match &self.0 {
             Target::Cluster(remote) => remote.depot(topology).await,
-            Target::Local(state) => Depot::folder(Self::state_folder(state.as_deref(), topology)),
+            Target::Local(state) => versions(&Self::state_folder(state.as_deref(), topology)),
         }
     }
 

@@ -22,7 +22,7 @@ use crate::setback::Setback;
 use crate::status::{Progress, View};
 use crate::worker::{Means, Worker};
 use records::{LOCAL, Records};
-pub(crate) use records::{last_wanted, purge};
+pub(crate) use records::{last_wanted, purge, versions};
 use socket::Listener;
 
 /// How a run in this process begins.

@@ -42,6 +42,11 @@ pub(super) struct Records {
     outputs: Outputs,
 }
 
+/// The part of a state folder that is not checkpoints.
+pub(crate) fn versions(dir: &Path) -> Result<Depot, Setback> {
+    Depot::folder(dir.join("versions"))
+}
+
 /// What the last run in a state folder wanted. If that is damaged, only its history is lost.
 pub(crate) async fn last_wanted(depot: &Depot) -> Option<Wanted> {
     decode(WANTED, &depot.get(WANTED).await.ok()?).ok()
@@ -62,7 +67,7 @@ impl Records {
         wasm: &BTreeMap<String, Wasm>,
         mut change: Change,
     ) -> Result<(Arc<Self>, Option<String>), Setback> {
-        let (store, depot) = (Arc::new(Store::lock(dir)?), Depot::folder(dir.to_owned())?);
+        let (store, depot) = (Arc::new(Store::lock(dir)?), versions(dir)?);
         let outputs = Outputs::default();
         outputs.claim(&definition.shape)?;
         for wasm in wasm.values() {

@@ -222,13 +222,10 @@ impl Term {
         let respreads = version.deed == Deed::Rebalance
             && wanted.fallback.is_some()
             && current.is_none_or(|current| current.version != version);
+        // A supervisor that has just joined may be where the work is meant to go.
+        let drained = if is_inspecting { Vec::new() } else { survey.drained.clone() };
         let situation = Situation { hosts, previous, lost, members: wanted.members.clone(), respreads };
-        let situation = Circumstances {
-            version: version.number,
-            situation,
-            faults: standings.faults,
-            drained: survey.drained.clone(),
-        };
+        let situation = Circumstances { version: version.number, situation, faults: standings.faults, drained };
         let memo = self.memos.entry(name.to_owned()).or_default();
         if current.is_some() && memo.settled.as_ref() == Some(&situation) {
             return view.assignment.clone();

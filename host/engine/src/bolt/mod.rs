@@ -5,10 +5,10 @@ mod stage;
 mod task;
 
 use std::collections::VecDeque;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::batch::Batch;
-use crate::checkpoint::Staged;
+use crate::checkpoint::{Snapshot, Staged};
 use crate::component::Cause;
 use crate::coordinator::Report;
 use crate::executor::{Executor, Remains};
@@ -20,6 +20,11 @@ pub(crate) use inbox::Inbox;
 pub(crate) use stage::Stage;
 use task::Job;
 pub(crate) use task::{BoltTask, NewBolt};
+
+/// How long state is copied out at a time.
+const COPYING: Duration = Duration::from_millis(1);
+/// After a call that takes this long, latency is past saving, and the commit should wait for no more such.
+const SLOW_CALL: Duration = Duration::from_millis(20);
 
 /// The far end of a link that comes in.
 pub(crate) struct Inlet {
@@ -41,6 +46,8 @@ pub(crate) struct BoltExecutor {
     last_tick: Instant,
     /// Under `deliver: committed`, where tuples wait between the inbox and the jobs.
     stage: Option<Stage>,
+    /// That of the latest barrier, until all its keyed state is copied out.
+    snapshot: Option<Snapshot>,
     /// Its last tuples are sent, or its last ticks queued, so it has no more ticks.
     is_done: bool,
     is_finished: bool,
@@ -65,27 +72,38 @@ impl BoltExecutor {
             next_tick: None,
             last_tick: Instant::now(),
             stage,
+            snapshot: None,
             is_done: false,
             is_finished: false,
         }
     }
 
     pub async fn run(mut self) -> Result<Remains, Halt> {
+        let ended = self.serve().await;
+        // A barrier that has passed can still commit.
+        self.copy_state(Duration::MAX);
+        ended.map(|()| (self.base.id, self.tasks.into_iter().map(BoltTask::into_table).collect()))
+    }
+
+    async fn serve(&mut self) -> Result<(), Halt> {
         self.last_tick = Instant::now();
         loop {
             while let Some(message) = self.base.mailbox.try_take() {
                 self.receive(message);
             }
             if self.is_finished {
-                return Ok((self.base.id, self.tasks.into_iter().map(BoltTask::into_table).collect()));
+                return Ok(());
             }
             self.base.outbox.send();
+            self.copy_state(COPYING);
             self.queue_tick();
             self.stage_arrivals().await?;
             let has_tuples = self.stage.as_ref().map_or(self.inbox.has_tuples(), Stage::has_committed);
             let has_work = has_tuples || !self.jobs.is_empty() || self.base.outbox.has_unsent();
             if has_work && self.base.outbox.has_credit() {
                 self.work().await?;
+                take_turns().await;
+            } else if self.snapshot.is_some() {
                 take_turns().await;
             } else if has_work {
                 if let Some(message) = self.base.wait_for_credit(None).await {
@@ -136,10 +154,8 @@ impl BoltExecutor {
             snapshot.staged = stage.seal(barrier.epoch).await?;
             stage.is_on_probation = barrier.swaps_to.is_some();
         }
-        let started = Instant::now();
-        snapshot.tasks = self.tasks.iter_mut().map(BoltTask::snapshot).collect();
-        snapshot.pause = started.elapsed();
-        self.base.report_passed(snapshot);
+        snapshot.tasks = self.tasks.iter_mut().map(BoltTask::begin_snapshot).collect();
+        self.snapshot = Some(snapshot);
         if let Some((old, offer)) = self.base.switch(barrier)
             && let Offer { dropped, tasks: NewTasks::Bolt(tasks), .. } = *offer
         {
@@ -149,6 +165,29 @@ impl BoltExecutor {
         }
         self.inbox.release();
         Ok(())
+    }
+
+    /// Works on the snapshot for about `time`, and hands it over once it is whole.
+    fn copy_state(&mut self, time: Duration) {
+        let Some(snapshot) = &mut self.snapshot else { return };
+        let started = Instant::now();
+        let is_whole = self.tasks.iter_mut().all(|task| {
+            loop {
+                match task.table.copy_some() {
+                    true if started.elapsed() < time => {}
+                    has_more => break !has_more,
+                }
+            }
+        });
+        snapshot.pause = snapshot.pause.max(started.elapsed());
+        if let Some(mut snapshot) = self.snapshot.take_if(|_| is_whole) {
+            snapshot
+                .tasks
+                .iter_mut()
+                .zip(&mut self.tasks)
+                .for_each(|(own, task)| own.keyed = task.table.finish_delta());
+            self.base.report_passed(snapshot);
+        }
     }
 
     /// A task's slot, an input, and about `rows` tuples from the inbox, whose senders get credit.
@@ -226,6 +265,9 @@ impl BoltExecutor {
         }
         self.base.outbox.send();
         self.base.counters.add_busy(started.elapsed());
+        if pause.is_some() || started.elapsed() > SLOW_CALL {
+            self.copy_state(Duration::MAX);
+        }
         if let Some(pause) = pause {
             tokio::time::sleep(pause).await;
         }

@@ -109,7 +109,7 @@ pub(crate) struct BoltTask {
     factory: Arc<dyn BoltFactory>,
     /// `None` from a crash until the next call.
     instance: Option<Box<dyn Bolt>>,
-    table: Table,
+    pub(super) table: Table,
     task_state: Option<Batch>,
     /// It has had its last tick, and no tuple since: a run that goes on may find more input.
     pub(super) has_ended: bool,
@@ -156,10 +156,12 @@ impl BoltTask {
         Ok(())
     }
 
-    pub(super) fn snapshot(&mut self) -> TaskSnapshot {
+    /// Its keyed state is left for the table to copy out.
+    pub(super) fn begin_snapshot(&mut self) -> TaskSnapshot {
+        self.table.begin_delta();
         TaskSnapshot {
             index: self.context.index,
-            keyed: self.table.take_delta(),
+            keyed: None,
             task_state: self.task_state.clone(),
             has_ended: self.has_ended,
         }

@@ -179,17 +179,20 @@ impl Store {
 
     /// Writes the parts as one new object, and returns where each is.
     pub(crate) async fn put(&self, epoch: u64, parts: Vec<Vec<u8>>) -> Result<Vec<Blob>, RunError> {
-        let generation = self.register.as_ref().map_or(String::new(), |(_, generation)| format!("-{generation}"));
-        let (object, mut end) = (format!("{epoch:010}-{:016x}{generation}{EXTENSION}", fastrand::u64(..)), 0);
-        let locate = |part: &Vec<u8>| {
-            end += part.len() as u64;
-            Blob { object: object.clone(), range: end - part.len() as u64..end, checksum: checksum(part) }
-        };
-        let blobs: Vec<Blob> = parts.iter().map(locate).collect();
-        if !blobs.is_empty() {
-            self.write(&object, parts.into_iter().map(Bytes::from).collect()).await?;
+        if parts.is_empty() {
+            return Ok(Vec::new());
         }
-        Ok(blobs)
+        let generation = self.register.as_ref().map_or(String::new(), |(_, generation)| format!("-{generation}"));
+        let object = format!("{epoch:010}-{:016x}{generation}{EXTENSION}", fastrand::u64(..));
+        let (name, mut end) = (object.clone(), 0);
+        let locate = move |part: &Vec<u8>| {
+            end += part.len() as u64;
+            Blob { object: name.clone(), range: end - part.len() as u64..end, checksum: checksum(part) }
+        };
+        // The checksum of a large part would hold up an executor.
+        let (blobs, parts): (Vec<Blob>, _) =
+            tokio::task::spawn_blocking(|| (parts.iter().map(locate).collect(), parts)).await?;
+        self.write(&object, parts.into_iter().map(Bytes::from).collect()).await.map(|()| blobs)
     }
 
     pub(crate) async fn get(&self, blob: &Blob) -> Result<Bytes, RunError> {

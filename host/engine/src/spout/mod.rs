@@ -52,6 +52,8 @@ pub(crate) struct SpoutExecutor {
     moved_before_barrier: Moved,
     is_endless: bool,
     is_paused: bool,
+    /// The latest barrier made a swap, so its commit does not end a probation but begins one.
+    has_just_swapped: bool,
     /// The last barrier has been sent, so nothing more is read.
     is_done: bool,
 }
@@ -75,6 +77,7 @@ impl SpoutExecutor {
             moved_before_barrier: Moved::new(),
             is_endless: factory.is_endless(),
             is_paused: false,
+            has_just_swapped: false,
             is_done: false,
         }
     }
@@ -247,6 +250,8 @@ impl SpoutExecutor {
 
     async fn pass(&mut self, barrier: Barrier) -> Result<(), Halt> {
         self.is_done = barrier.is_last;
+        self.tasks.iter_mut().filter(|_| barrier.swaps_to.is_some()).for_each(|task| task.set_probation(true));
+        self.has_just_swapped = barrier.swaps_to.is_some();
         self.base.outbox.send_barrier(barrier);
         self.moved_before_barrier = std::mem::take(&mut self.moved);
         let mut snapshot = self.base.snapshot(barrier);
@@ -272,6 +277,7 @@ impl SpoutExecutor {
     }
 
     async fn tell_committed(&mut self) -> Result<(), Halt> {
+        self.tasks.iter_mut().for_each(|task| task.set_probation(self.has_just_swapped));
         for ((slot, split), (position, _)) in std::mem::take(&mut self.moved_before_barrier) {
             let Some(position) = position else { continue };
             while let Err(pause) = self.tasks[slot].committed(&split, &position, &self.base.counters).await? {

@@ -39,6 +39,10 @@ impl SpoutTask {
         self.context.index == 0 || !self.prefix.is_empty()
     }
 
+    pub fn set_probation(&mut self, is_on: bool) {
+        self.instance.iter_mut().for_each(|instance| instance.set_probation(is_on));
+    }
+
     async fn instance(&mut self) -> Result<&mut Box<dyn Spout>, Fault> {
         let instance = match self.instance.take() {
             Some(instance) => instance,

@@ -3,11 +3,14 @@
 //! A task's checkpoint is a chain of segments, each with the rows that changed in one epoch. Once
 //! the chain is much larger than the table, a sweep adds some unchanged rows to each new segment.
 //! When it has covered them all, the segments from before it are dropped. So compaction reads
-//! nothing back, and never pauses for more than a few times what changed.
+//! nothing back.
+//!
+//! A segment's rows are copied out a few at a time, between calls. One that a call is about to change
+//! is copied first. So no pause grows with the table.
 
 use gale_spec::Kind;
 
-use super::rows::Rows;
+use super::rows::{Cell, Rows};
 use crate::batch::{Batch, ColumnBuilder, Value, Values};
 
 /// What a segment costs beyond its rows, in rows. It keeps a chain short, and a small table whole.
@@ -44,6 +47,17 @@ struct Sweep {
     segments: usize,
 }
 
+/// A delta on its way.
+struct Copying {
+    delta: Delta,
+    /// The fields as they were when it began.
+    cells: Vec<Cell>,
+    /// A bit for each row that is yet to be copied, and the first word that may have one.
+    due: Vec<u64>,
+    cursor: usize,
+    is_compacted: bool,
+}
+
 pub(super) struct Journal {
     /// A bit for each row.
     changed: Vec<u64>,
@@ -52,6 +66,7 @@ pub(super) struct Journal {
     /// The rows in each segment of the chain, oldest first.
     chain: Vec<usize>,
     sweep: Option<Sweep>,
+    copying: Option<Copying>,
 }
 
 impl Journal {
@@ -62,6 +77,7 @@ impl Journal {
             deleted: (0, ColumnBuilder::new(Kind::Bytes)),
             chain: Vec::new(),
             sweep: None,
+            copying: None,
         }
     }
 
@@ -90,15 +106,58 @@ impl Journal {
         }
     }
 
-    pub fn take_delta(&mut self, rows: &mut Rows, keys: usize) -> Option<Delta> {
+    pub fn begin_delta(&mut self, rows: &Rows, keys: usize) {
         if !std::mem::take(&mut self.has_changes) {
-            return None;
+            return;
         }
         self.changed.resize(rows.len().div_ceil(64), 0);
         let is_compacted = self.sweep_some(keys);
-        let written = self.take_changed(rows);
+        let mut due = std::mem::replace(&mut self.changed, vec![0; rows.len().div_ceil(64)]);
+        // A sweep marks whole words.
+        if let (Some(last), spare @ 1..) = (due.last_mut(), rows.len().next_multiple_of(64) - rows.len()) {
+            *last &= u64::MAX >> spare;
+        }
         let (deleted, column) = std::mem::replace(&mut self.deleted, (0, ColumnBuilder::new(Kind::Bytes)));
-        let delta = Delta { deleted: Batch::new(deleted, vec![column.finish()]), written, keys, chain_length: 0 };
+        let delta =
+            Delta { deleted: Batch::new(deleted, vec![column.finish()]), written: Vec::new(), keys, chain_length: 0 };
+        self.copying = Some(Copying { delta, cells: rows.cells.clone(), due, cursor: 0, is_compacted });
+    }
+
+    pub fn is_copying(&self) -> bool {
+        self.copying.is_some()
+    }
+
+    /// Copies those of `changing` that the delta has yet to get.
+    pub fn copy_ahead(&mut self, changing: impl Iterator<Item = u32>, rows: &mut Rows) {
+        let Some(copying) = &mut self.copying else { return };
+        let is_due = |row: &u32| {
+            let (word, bit) = (copying.due.get_mut(*row as usize / 64), 1 << (row % 64));
+            word.is_some_and(|word| std::mem::replace(word, *word & !bit) & bit != 0)
+        };
+        let due = changing.filter(is_due).collect();
+        copying.copy(due, rows);
+    }
+
+    pub fn copy_some(&mut self, rows: &mut Rows) -> bool {
+        let Some(copying) = &mut self.copying else { return false };
+        let mut some = Vec::with_capacity(BATCH_ROWS + 64);
+        while some.len() < BATCH_ROWS
+            && let Some(word) = copying.due.get_mut(copying.cursor)
+        {
+            while *word != 0 {
+                let row = copying.cursor as u32 * 64 + word.trailing_zeros();
+                *word &= *word - 1;
+                rows.prefetch(row);
+                some.push(row);
+            }
+            copying.cursor += 1;
+        }
+        copying.copy(some, rows);
+        copying.cursor < copying.due.len()
+    }
+
+    pub fn finish_delta(&mut self) -> Option<Delta> {
+        let Copying { delta, is_compacted, .. } = self.copying.take()?;
         self.chain.push(delta.rows());
         if let Some(sweep) = self.sweep.take_if(|_| is_compacted) {
             self.chain.drain(..self.chain.len() - sweep.segments);
@@ -124,38 +183,23 @@ impl Journal {
         (sweep.cursor, sweep.segments) = (end, sweep.segments + 1);
         end == self.changed.len()
     }
-
-    fn take_changed(&mut self, rows: &mut Rows) -> Vec<Batch> {
-        let (mut batches, mut pending, count) = (Vec::new(), Vec::with_capacity(BATCH_ROWS + 64), rows.len());
-        for (place, word) in self.changed.iter_mut().enumerate() {
-            while *word != 0 {
-                let row = place as u32 * 64 + word.trailing_zeros();
-                *word &= *word - 1;
-                if (row as usize) < count {
-                    rows.prefetch(row);
-                    pending.push(row);
-                }
-            }
-            if pending.len() >= BATCH_ROWS {
-                read_live(rows, &mut pending, &mut batches);
-            }
-        }
-        read_live(rows, &mut pending, &mut batches);
-        batches
-    }
 }
 
 fn cost(chain: &[usize]) -> usize {
     chain.iter().map(|rows| rows + SEGMENT_COST).sum()
 }
 
-/// Empties `pending` into batches.
-fn read_live(rows: &mut Rows, pending: &mut Vec<u32>, batches: &mut Vec<Batch>) {
-    pending.retain(|row| rows.is_live(*row));
-    rows.set_stored(pending);
-    let mut rest = pending.as_slice();
-    while let Some(some) = rest.split_off(..rows.count_within(rest, BATCH_BYTES)).filter(|some| !some.is_empty()) {
-        batches.push(Batch::new(some.len(), vec![rows.read_keys(some)]).beside(rows.read(some)));
+impl Copying {
+    fn copy(&mut self, mut some: Vec<u32>, rows: &mut Rows) {
+        some.retain(|row| rows.is_live(*row));
+        rows.set_stored(&some);
+        let mut rest = some.as_slice();
+        while let Some(part) =
+            rest.split_off(..rows.count_within(rest, &self.cells, BATCH_BYTES)).filter(|part| !part.is_empty())
+        {
+            self.delta
+                .written
+                .push(Batch::new(part.len(), vec![rows.read_keys(part)]).beside(rows.read(part, &self.cells)));
+        }
     }
-    pending.clear();
 }

@@ -54,13 +54,13 @@ impl Table {
     pub fn fetch(&mut self, batch: &Batch, key_columns: &[usize]) -> KeyedState {
         let tuple_rows = self.find_rows(&Keys::new(batch, key_columns));
         let mut keys = self.number_distinct(&tuple_rows);
-        let fitting = self.rows.count_within(&self.fetched, CALL_STATE_BYTES);
+        let fitting = self.rows.count_within(&self.fetched, &self.rows.cells, CALL_STATE_BYTES);
         if fitting < self.fetched.len() {
             self.fetched.truncate(fitting);
             keys.truncate(keys.iter().take_while(|key| (**key as usize) < fitting).count());
         }
         let known = self.fetched.iter().map(|row| self.rows.is_live(*row).into()).collect();
-        KeyedState { keys, known, rows: self.rows.read(&self.fetched) }
+        KeyedState { keys, known, rows: self.rows.read(&self.fetched, &self.rows.cells) }
     }
 
     /// Each tuple's row, which is made if its key has none.
@@ -120,6 +120,8 @@ impl Table {
     /// Ends the call. Changes name keys by their place in what was fetched.
     pub fn store(&mut self, changes: &KeyedChanges) {
         let written: Vec<u32> = changes.written.iter().map(|key| self.fetched[*key as usize]).collect();
+        let deleted = changes.deleted.iter().map(|key| self.fetched[*key as usize]);
+        self.journal.copy_ahead(written.iter().copied().chain(deleted), &mut self.rows);
         self.rows.write(&written, &changes.rows);
         self.journal.note_written(&written);
         for key in changes.deleted.iter() {
@@ -140,12 +142,31 @@ impl Table {
                 self.rows.remove(row);
             }
         }
-        self.rows.compact_if_wasteful();
+        if !self.journal.is_copying() {
+            self.rows.compact_if_wasteful();
+        }
     }
 
-    /// What the next checkpoint must add, if anything has changed since the last.
+    /// Marks what the next checkpoint must add. Calls can go on while that is copied out.
+    pub fn begin_delta(&mut self) {
+        self.rows.free_dropped();
+        self.journal.begin_delta(&self.rows, self.index.len());
+    }
+
+    /// Copies out a few thousand more rows, and says whether any are left.
+    pub fn copy_some(&mut self) -> bool {
+        self.journal.copy_some(&mut self.rows)
+    }
+
+    /// The rows as they were when the delta began, if any had changed since the one before.
+    pub fn finish_delta(&mut self) -> Option<Delta> {
+        while self.copy_some() {}
+        self.journal.finish_delta()
+    }
+
     pub fn take_delta(&mut self) -> Option<Delta> {
-        self.journal.take_delta(&mut self.rows, self.index.len())
+        self.begin_delta();
+        self.finish_delta()
     }
 
     /// From now on its rows have the fields `to`, each as it was in `from`, or else null. That takes

@@ -2,6 +2,8 @@
 //! two for the key, then flags, then one for each field. A field that is added later lies apart,
 //! so that adding it moves no row.
 
+use std::collections::BTreeMap;
+
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer};
 use gale_spec::{Field, Kind};
 
@@ -24,10 +26,11 @@ const LONG_KEY: u64 = (LONG >> 64) as u64;
 /// A flag and a value.
 const EXTENSION_STRIDE: usize = 2;
 
+/// Where one field is in each row.
 #[derive(Clone, Copy)]
-struct Cell {
+pub(super) struct Cell {
     kind: Kind,
-    /// For a field that was added, its index among the extensions.
+    /// For a field that was added, the key of its extension.
     extension: Option<usize>,
     word: usize,
     flag_word: usize,
@@ -37,8 +40,8 @@ struct Cell {
 pub(super) struct Rows {
     words: Vec<u64>,
     stride: usize,
-    extensions: Vec<Vec<u64>>,
-    cells: Vec<Cell>,
+    extensions: BTreeMap<usize, Vec<u64>>,
+    pub cells: Vec<Cell>,
     arena: Arena,
     free: Vec<u32>,
 }
@@ -58,31 +61,39 @@ impl Rows {
         };
         let cells = fields.iter().enumerate().map(cell).collect();
         let stride = first_value + fields.len();
-        Self { words: Vec::new(), stride, extensions: Vec::new(), cells, arena: Arena::default(), free: Vec::new() }
+        Self {
+            words: Vec::new(),
+            stride,
+            extensions: BTreeMap::new(),
+            cells,
+            arena: Arena::default(),
+            free: Vec::new(),
+        }
     }
 
-    /// From now on it has the fields `to`, each as it was in `from`, or else null.
+    /// From now on it has the fields `to`, each as it was in `from`, or else null. The old cells can
+    /// still be read, until [`Self::free_dropped`] or a compaction.
     pub fn refit(&mut self, from: &[Field], to: &[Field]) {
-        let (mut old, mut extensions) = (std::mem::take(&mut self.extensions), Vec::new());
-        let refit = |field: &Field| {
-            let added = Cell { kind: field.kind, extension: None, word: 1, flag_word: 0, flag: 1 };
-            let (cell, words) = match from.iter().position(|old| old == field).map(|place| self.cells[place]) {
-                Some(cell @ Cell { extension: None, .. }) => return cell,
-                Some(cell @ Cell { extension: Some(place), .. }) => (cell, std::mem::take(&mut old[place])),
+        let refit = |field: &Field| match from.iter().position(|old| old == field) {
+            Some(place) => self.cells[place],
+            None => {
+                let key = self.extensions.last_key_value().map_or(0, |(last, _)| last + 1);
                 // Zeroed memory costs nothing until it is touched.
-                None => (added, vec![0; self.words.capacity() / self.stride * EXTENSION_STRIDE]),
-            };
-            extensions.push(words);
-            Cell { extension: Some(extensions.len() - 1), ..cell }
+                self.extensions.insert(key, vec![0; self.words.capacity() / self.stride * EXTENSION_STRIDE]);
+                Cell { kind: field.kind, extension: Some(key), word: 1, flag_word: 0, flag: 1 }
+            }
         };
         self.cells = to.iter().map(refit).collect();
-        self.extensions = extensions;
+    }
+
+    pub fn free_dropped(&mut self) {
+        self.extensions.retain(|key, _| self.cells.iter().any(|cell| cell.extension == Some(*key)));
     }
 
     /// The words that hold a field, and how many each row has of them.
     #[inline]
     fn words_of(&self, cell: Cell) -> (&[u64], usize) {
-        cell.extension.map_or((&self.words, self.stride), |place| (&self.extensions[place], EXTENSION_STRIDE))
+        cell.extension.map_or((&self.words, self.stride), |key| (&self.extensions[&key], EXTENSION_STRIDE))
     }
 
     #[inline]
@@ -155,7 +166,7 @@ impl Rows {
     pub fn add<'a>(&mut self, key: Key, bytes: impl FnOnce() -> &'a [u8]) -> u32 {
         let row = self.free.pop().unwrap_or_else(|| {
             self.words.resize(self.words.len() + self.stride, 0);
-            for words in &mut self.extensions {
+            for words in self.extensions.values_mut() {
                 words.resize(words.len().max(self.words.len() / self.stride * EXTENSION_STRIDE), 0);
             }
             u32::try_from(self.words.len() / self.stride).expect("a task has under 4 billion keys") - 1
@@ -172,7 +183,7 @@ impl Rows {
         self.arena = arena;
         self.words[row as usize * self.stride..][..self.stride].fill(0);
         self.extensions
-            .iter_mut()
+            .values_mut()
             .for_each(|words| words[row as usize * EXTENSION_STRIDE..][..EXTENSION_STRIDE].fill(0));
         self.free.push(row);
     }
@@ -219,8 +230,8 @@ impl Rows {
     }
 
     /// How many of `rows`, from the first, it takes to pass `bytes` of variable values.
-    pub fn count_within(&self, rows: &[u32], bytes: usize) -> usize {
-        let cells: Vec<Cell> = self.cells.iter().copied().filter(|cell| cell.kind.is_variable()).collect();
+    pub fn count_within(&self, rows: &[u32], cells: &[Cell], bytes: usize) -> usize {
+        let cells: Vec<Cell> = cells.iter().copied().filter(|cell| cell.kind.is_variable()).collect();
         if cells.is_empty() {
             return rows.len();
         }
@@ -232,8 +243,8 @@ impl Rows {
         last.map_or(rows.len(), |last| last + 1)
     }
 
-    pub fn read(&self, rows: &[u32]) -> Batch {
-        Batch::new(rows.len(), self.cells.iter().map(|cell| self.read_column(rows, *cell)).collect())
+    pub fn read(&self, rows: &[u32], cells: &[Cell]) -> Batch {
+        Batch::new(rows.len(), cells.iter().map(|cell| self.read_column(rows, *cell)).collect())
     }
 
     fn read_column(&self, rows: &[u32], cell: Cell) -> Column {
@@ -263,7 +274,7 @@ impl Rows {
             assert_eq!(cell.kind, column.kind(), "state is written with its described kinds");
             let (all, stride) = match cell.extension {
                 None => (&mut self.words, stride),
-                Some(place) => (&mut self.extensions[place], EXTENSION_STRIDE),
+                Some(key) => (self.extensions.entry(key).or_default(), EXTENSION_STRIDE),
             };
             for (place, row) in rows.iter().enumerate() {
                 let words = &mut all[*row as usize * stride..][..stride];
@@ -302,9 +313,9 @@ impl Rows {
             visit(&mut own[0]);
         }
         for cell in self.cells.iter().filter(|cell| cell.kind.is_variable()) {
-            let words = cell
-                .extension
-                .map_or(&mut *own, |place| &mut self.extensions[place][row as usize * EXTENSION_STRIDE..]);
+            let words = cell.extension.map_or(&mut *own, |key| {
+                &mut self.extensions.entry(key).or_default()[row as usize * EXTENSION_STRIDE..]
+            });
             if words[cell.flag_word] & cell.flag != 0 {
                 visit(&mut words[cell.word]);
             }

@@ -104,6 +104,20 @@ fn many_keys_survive_growing_and_deleting() {
 }
 
 #[test]
+fn a_delta_keeps_a_field_that_is_dropped_while_it_is_copied() {
+    let (mut table, mut model) = (Table::new(&fields()[..1]), HashMap::new());
+    table.refit(&fields()[..1], &fields());
+    let tuples = |change: Change| (0..5000).map(|n| (n.to_string(), change.clone())).collect::<Vec<_>>();
+    call(&mut table, &mut model, &tuples(Change::Write(Some(1), Some(40))));
+    table.begin_delta();
+    let at_barrier = model.clone();
+    table.refit(&[], &fields());
+    model.values_mut().for_each(|row| *row = (None, None));
+    call(&mut table, &mut model, &tuples(Change::Write(Some(2), Some(7)))[..2500]);
+    assert_restores(&[table.finish_delta().unwrap()], &at_barrier);
+}
+
+#[test]
 fn a_call_gets_only_as_many_tuples_as_have_a_bounded_state() {
     let (mut table, mut model) = (Table::new(&fields()), HashMap::new());
     let tuples = |change: Change| ["a", "b", "a", "c", "new", "b"].map(|key| (key.to_owned(), change.clone()));
@@ -147,7 +161,15 @@ fn a_chain_of_deltas_restores_the_table_and_stays_in_proportion_to_it() {
             };
             call(&mut table, &mut model, &(0..KEYS / 200).map(&mut change).collect::<Vec<_>>());
         }
-        let delta = table.take_delta().unwrap();
+        // The delta has the rows as they were when it began, whatever happens to them while it is copied.
+        table.begin_delta();
+        let at_barrier = (epoch % 11 == 0).then(|| model.clone());
+        for change in [Change::Delete, Change::Write(None, Some(3))] {
+            let some: Vec<_> = (0..300).map(|n| (key(n * 1300 + epoch as usize / 2), change.clone())).collect();
+            call(&mut table, &mut model, &some);
+            table.copy_some();
+        }
+        let delta = table.finish_delta().unwrap();
         written.push(delta.written.iter().map(Batch::rows).sum::<usize>());
         chain.drain(..chain.len() + 1 - delta.chain_length);
         chain.push(delta);
@@ -155,10 +177,8 @@ fn a_chain_of_deltas_restores_the_table_and_stays_in_proportion_to_it() {
             chain.len() < 30
                 && chain.iter().flat_map(|delta| &delta.written).map(Batch::rows).sum::<usize>() < 3 * KEYS
         );
-        if epoch % 11 == 0 {
-            assert_restores(&chain, &model);
-        }
+        at_barrier.iter().for_each(|model| assert_restores(&chain, model));
     }
     written.sort_unstable();
-    assert!(written[written.len() / 2] <= KEYS / 100, "most commits write only what changed: {written:?}");
+    assert!(written[written.len() / 2] <= KEYS / 100 + 300, "most commits write only what changed: {written:?}");
 }
