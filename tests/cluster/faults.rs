@@ -38,10 +38,15 @@ fn a_killed_worker_comes_back_on_another_port_and_its_peers_find_it() {
 #[test]
 fn a_lost_host_is_replaced() {
     let mut rig = Rig::new(&["a", "b", "c"]);
+    rig.nimbus("standby");
     let (mut feed, mut status) = running(&rig, 100_000);
     for victim in [1, 0] {
         let host = workers(&status)[victim]["supervisor"].as_str().unwrap().to_owned();
         rig.kill_host(&host);
+        // The lead's host has the leading nimbus too.
+        if victim == 0 {
+            rig.kill("nimbus");
+        }
         println!("host of worker {victim} lost: a new tuple is published after {:.2?}", feed.flows());
         let before = std::mem::replace(&mut status, rig.until_status("active"));
         assert!(supervisors(&status).len() == 2 && !supervisors(&status).contains(&host.as_str()), "{status}");

@@ -26,6 +26,8 @@ on_both!(
     a_version_that_does_not_fit_is_refused_before_anything_changes,
     a_version_that_fails_its_probation_is_rolled_back_and_publishes_nothing,
     code_that_fails_at_once_is_rolled_back_to_its_very_barrier,
+    a_probation_that_is_cut_short_commits_nothing,
+    a_committed_bolt_is_tried_on_the_tuples_of_its_probation,
     a_spout_is_swapped_where_it_stands,
     a_rebalance_moves_keys_up_and_down,
     submit_prints_the_difference_and_applies_it,
@@ -88,7 +90,10 @@ fn a_swap_keeps_state_and_processes_and_can_be_rolled_back(mut rig: Rig) {
     swap(&rig, "count", "guests/recount", "50ms").expect(0, &["its probation saw no tuples"]);
     assert_eq!(state(&rig, "count", "probe1")["own"], Value::Null, "a field that was dropped stays so");
     rig.gale(&["activate", "test"]).expect(0, &[]);
-    assert_eq!(history(&rig), ["swap ran", "rebalance ran", "swap refused", "rollback ran", "swap current"]);
+    assert_eq!(
+        history(&rig),
+        ["swap earlier", "rebalance earlier", "swap refused", "rollback earlier", "swap current"]
+    );
     feed.verify(&rig);
 }
 
@@ -152,6 +157,40 @@ bolts:
     rig.gale(&["submit", "spec.yaml"]).expect(1, &["was rolled back", "is unlucky"]);
     let committed = rig.gale(&["state", "test", "numbers", "--json"]).tuples();
     assert!(committed[0]["count"].as_u64() >= before["components"]["probe"]["received"].as_u64());
+}
+
+fn a_probation_that_is_cut_short_commits_nothing(mut rig: Rig) {
+    let mut feed = running(&mut rig, "");
+    for (number, command) in [(2, "rollback"), (3, "kill")] {
+        std::thread::scope(|scope| {
+            let swapping = scope.spawn(|| swap(&rig, "count", "guests/recount", "1h"));
+            let note = format!("version {number} is on probation, which `gale rollback` ends");
+            rig.until("it is on probation", |status| status["notes"][0] == note);
+            std::thread::sleep(Duration::from_millis(500));
+            rig.project.append("in.txt", "skew\n");
+            std::thread::sleep(Duration::from_millis(300));
+            assert_eq!(history(&rig).last().unwrap(), "swap pending");
+            rig.gale(&[command, "test"]).expect(0, &[]);
+            swapping.join().unwrap().expect(1, &["its probation"]);
+        });
+    }
+    rig.launch(&feed::spec(2));
+    feed.flows();
+    feed.verify(&rig);
+}
+
+fn a_committed_bolt_is_tried_on_the_tuples_of_its_probation(mut rig: Rig) {
+    let mut feed = Feed::start(&rig.project, 10);
+    rig.launch(&feed::spec(2).replace("tasks: 6,", "tasks: 6, deliver: committed,"));
+    feed.flows();
+    std::thread::scope(|scope| {
+        let swapping = scope.spawn(|| swap(&rig, "count", "guests/recount", "3s"));
+        rig.until("it is on probation", |status| status["version"] == 2);
+        std::thread::sleep(Duration::from_millis(700));
+        rig.project.append("in.txt", "skew poison\n");
+        swapping.join().unwrap().expect(1, &["was rolled back", "it cannot count that"]);
+    });
+    feed.verify(&rig);
 }
 
 fn a_spout_is_swapped_where_it_stands(mut rig: Rig) {
@@ -228,10 +267,16 @@ fn submit_prints_the_difference_and_applies_it(mut rig: Rig) {
     rig.project.append("in.txt", "probe2\n");
     wait_until("the new setting holds", || state(&rig, "again", "probe2")["count"] == 12);
 
+    submit("", &["--dry-run"]).expect(0, &["this needs `--drop-state again`"]);
     submit("", &[]).expect(2, &["state of `again`", "--drop-state again"]);
     feed.flows();
     assert!(submit("", &["--drop-state", "again"]).expect(0, &[]).stdout.starts_with("- bolt again\n- bolt copy\n"));
     assert!(rig.project.parts("copy").contains(r#"{"word":"probe3","count":7}"#));
+    // The parts in the folder are its own.
+    rig.gale(&["rollback", "test"]).expect(0, &[]);
+    feed.flows();
+    wait_until("it writes there again", || rig.project.parts("copy").contains("probe4"));
+    assert!(rig.project.parts("copy").contains("probe3"));
     feed.verify(&rig);
 }
 

@@ -3,6 +3,7 @@
 mod chaos;
 mod faults;
 mod feed;
+mod formats;
 #[expect(dead_code, reason = "it is shared with the tests of `gale run`")]
 #[path = "../e2e/harness.rs"]
 mod harness;

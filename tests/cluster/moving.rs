@@ -74,7 +74,11 @@ fn a_topology_moves_from_a_laptop_to_a_cluster_and_on_to_another() {
     feed.flows();
     laptop.gale(&["save", "test", "while-running"]).expect(0, &[]);
     laptop.gale(&["save", "test", "while-running"]).expect(2, &["holds a save already"]);
+    laptop.gale(&["save", "test", "."]).expect(2, &["holds other things"]);
     laptop.gale(&["kill", "test"]).expect(0, &[]);
+    wait_until("its lock is free", || {
+        laptop.gale(&["run", "spec.yaml"]).stderr.contains("undoes live changes: ~ count.use")
+    });
     let saves = ["one", "two"].map(|name| format!("file://{}", laptop.project.path(name).display()));
     assert!(laptop.gale(&["save", "test", &saves[0]]).expect(0, &[]).stdout.contains("of version 2"));
 

@@ -1,7 +1,6 @@
 //! A shared folder, one that only seems shared, and S3.
 
 use crate::feed::{self, Feed};
-use crate::harness::wait_until;
 use crate::hosts::set_apart;
 use crate::rig::{Rig, pids};
 use crate::servers::{Server, signal};
@@ -43,7 +42,7 @@ fn while_the_folder_is_away_nothing_is_committed_and_it_is_not_made_anew() {
 
 #[test]
 fn a_topology_recovers_from_s3_waits_while_that_is_away_and_is_purged_from_it() {
-    let s3 = Server::s3();
+    let mut s3 = Server::s3();
     let mut rig = Rig::init(Server::shared_zookeeper(), Some("s3://gale/under/here"));
     let variable = |name: &str, value: &str| (format!("AWS_{name}"), value.to_owned());
     rig.variables = vec![variable("ENDPOINT_URL", &format!("http://{}", s3.address)), variable("ACCESS_KEY_ID", "key")];
@@ -61,17 +60,23 @@ fn a_topology_recovers_from_s3_waits_while_that_is_away_and_is_purged_from_it() 
         signal(pids(&rig.until_on(&["a", "b"]))[victim], libc::SIGKILL);
         feed.flows();
     }
-    signal(s3.pid(), libc::SIGSTOP);
-    std::thread::sleep(std::time::Duration::from_secs(1));
-    signal(s3.pid(), libc::SIGCONT);
+    s3.kill();
+    rig.until("it says so", |status| {
+        status["status"] == "recovering" && status["notes"].to_string().contains("s3://gale/")
+    });
+    s3.start();
     feed.flows();
     assert_eq!(rig.gale(&["state", "test", "count", "probe1", "--json"]).tuples()[0]["count"], 1);
     feed.verify(&rig);
 
     let objects = |part: &str| s3.s3_request("GET", "gale?list-type=2").unwrap().matches(part).count();
     assert!((1..40).contains(&objects("/topologies/test/checkpoints/")), "what is superseded is deleted");
+    rig.gale(&["save", "test", "s3://gale/saved"]).expect(0, &[]);
     rig.gale(&["kill", "test", "--purge"]).expect(0, &[]);
-    wait_until("it is purged", || objects(".gale<") + objects(".wasm<") + objects(".json<") == 0);
+    let left = s3.s3_request("GET", "gale?list-type=2&prefix=under/").unwrap();
+    assert!([".gale<", ".wasm<", ".json<"].iter().all(|ending| !left.contains(ending)), "{left}");
+    rig.gale(&["submit", "--from", "s3://gale/saved"]).expect(0, &[]);
+    assert_eq!(rig.gale(&["state", "test", "count", "probe1", "--json"]).tuples()[0]["count"], 1);
     assert_eq!(objects(&format!("<Key>under/here/{}/mark-", rig.id())), 1);
 }
 

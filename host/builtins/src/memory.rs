@@ -9,12 +9,15 @@ use crate::stdin::Stream;
 /// How many bookmarks a file has, at most.
 const BOOKMARKS: usize = 64;
 
+/// A file's inode and time of birth.
+pub(crate) type Lineage = (u64, u64);
+
 /// Clones share it.
 #[derive(Clone, Default)]
 pub struct Memory {
-    /// By a file's inode and time of birth, oldest first. They spare a run from reading all again
+    /// Oldest first. They spare a run from reading all again
     /// that this process has read already.
-    bookmarks: Arc<Mutex<HashMap<(u64, u64), VecDeque<Bookmark>>>>,
+    bookmarks: Arc<Mutex<HashMap<Lineage, VecDeque<Bookmark>>>>,
     pub(crate) stdin: Arc<Mutex<Option<Stream>>>,
 }
 
@@ -23,7 +26,7 @@ pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Memory {
-    pub(crate) fn remember(&self, file: (u64, u64), bookmark: &Bookmark) {
+    pub(crate) fn remember(&self, file: Lineage, bookmark: &Bookmark) {
         let mut all = locked(&self.bookmarks);
         let own = all.entry(file).or_default();
         own.retain(|earlier| earlier.offset < bookmark.offset);
@@ -32,11 +35,11 @@ impl Memory {
     }
 
     /// The last that is not past `offset`.
-    pub(crate) fn recall(&self, file: (u64, u64), offset: u64) -> Option<Bookmark> {
+    pub(crate) fn recall(&self, file: Lineage, offset: u64) -> Option<Bookmark> {
         locked(&self.bookmarks).get(&file)?.iter().rfind(|bookmark| bookmark.offset <= offset).cloned()
     }
 
-    pub(crate) fn forget(&self, file: (u64, u64)) {
+    pub(crate) fn forget(&self, file: Lineage) {
         locked(&self.bookmarks).remove(&file);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gale_cluster::{Applied, Catalog, Client, Edit, Terms};
+use gale_cluster::{Applied, Catalog, Checked, Client, Edit, Terms};
 use gale_spec::{Problems, Source, Spec, Uses};
 use gale_wasm::Wasm;
 use serde_json::json;
@@ -11,14 +11,14 @@ use crate::arguments::{Submit, Target, Topology};
 use crate::exit::Exit;
 use crate::{block_on, manage, terminal};
 
-/// Checks a spec whose files and variables are those of whoever will run it, and returns its topology's name.
-pub fn read_spec(
-    source: Source,
+/// Checks a spec whose files and variables are those of whoever will run it.
+pub fn check(
+    source: &Source,
     name: Option<&str>,
     catalog: &mut Catalog,
     is_for_cluster: bool,
-) -> Result<(String, Edit), Exit> {
-    let mut spec = Spec::of(&source, &|_| false)?;
+) -> Result<Checked, Exit> {
+    let mut spec = Spec::of(source, &|_| false)?;
     name.iter().for_each(|name| spec.rename(name));
     let (checked, requests) = (catalog.check(&spec)?, spec.requests()?);
     let stdin = requests.iter().find(|request| matches!(request.uses, Uses::BuiltIn(name) if name == "stdin"));
@@ -27,7 +27,7 @@ pub fn read_spec(
         problems.add(stdin.uses_span, "`stdin` is for `gale run`; on a cluster, read a file");
         return Err(spec.error(problems).into());
     }
-    Ok((checked.plan.name.clone(), Edit::Spec(source, Box::new(checked))))
+    Ok(checked)
 }
 
 pub fn submit(submit: Submit, as_json: bool) -> Result<(), Exit> {
@@ -35,7 +35,9 @@ pub fn submit(submit: Submit, as_json: bool) -> Result<(), Exit> {
     let (name, edit) = match (spec, name, &from) {
         (Some(path), name, _) => {
             let (source, runtime) = (Source::read(&path, &params.set)?, gale_cluster::runtime()?);
-            read_spec(source, name.as_deref(), &mut Catalog::new(runtime.handle().clone())?, target.is_cluster())?
+            let checked =
+                check(&source, name.as_deref(), &mut Catalog::new(runtime.handle().clone())?, target.is_cluster())?;
+            (checked.plan.name.clone(), Edit::Spec(source, Box::new(checked)))
         }
         (None, Some(name), _) => (name, Edit::Saved),
         (None, None, from) => {

@@ -73,11 +73,12 @@ pub fn kill(Topology { name, target }: &Topology, patience: Duration, purges: bo
 }
 
 pub fn history(Topology { name, target }: &Topology, as_json: bool) -> Result<(), Exit> {
-    let (entries, current) = with_client(target, async |client| client.history(name).await)?;
+    let (entries, current, pending) = with_client(target, async |client| client.history(name).await)?;
     let result = |entry: &Entry| match &entry.refusal {
         Some(_) => "refused",
+        None if Some(entry.version) == pending => "pending",
         None if entry.version == current => "current",
-        None => "ran",
+        None => "earlier",
     };
     if as_json {
         let describe = |entry: &Entry| {

@@ -38,7 +38,7 @@ pub fn run(
     let (terminal, name) = (Arc::new(Terminal::new(!as_json && !is_typed_into)), checked.plan.name.clone());
     let dir = &Client::state_folder(state, &name);
     let (is_fresh, dropped) = (resuming.fresh, resuming.dropping.drop_state);
-    let editor = watches.then(|| Editor::new(source.clone(), &name, dir, terminal.clone(), as_json));
+    let editor = watches.then(|| Editor::new(source.clone(), &checked, dir, terminal.clone(), as_json));
     let launch = Launch { source, checked, catalog, dir, is_fresh, dropped, console: terminal.clone() };
     let result = runtime.block_on(async {
         let run = LocalRun::start(launch).await.map_err(|setback| Exit::of(setback, &spec))?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use gale_cluster::{Applied, Catalog, Client, Terms};
+use gale_cluster::{Applied, Catalog, Checked, Client, Edit, Terms};
 use gale_spec::{Source, Spec, Uses};
 use tokio::runtime::Handle;
 
@@ -25,12 +25,22 @@ pub struct Editor {
     as_json: bool,
     /// The spec, and the components that it last had while it was sound.
     watched: Vec<PathBuf>,
+    /// Of what was last applied, so that saving a comment undoes no live change.
+    fingerprint: String,
 }
 
 impl Editor {
-    pub fn new(source: Source, name: &str, state: &Path, terminal: Arc<Terminal>, as_json: bool) -> Self {
+    pub fn new(source: Source, checked: &Checked, state: &Path, terminal: Arc<Terminal>, as_json: bool) -> Self {
         let client = Client::local(Some(state.to_owned()));
-        let mut editor = Self { source, name: name.to_owned(), client, terminal, as_json, watched: Vec::new() };
+        let mut editor = Self {
+            source,
+            name: checked.plan.name.clone(),
+            fingerprint: checked.fingerprint(),
+            client,
+            terminal,
+            as_json,
+            watched: Vec::new(),
+        };
         editor.list_watched();
         editor
     }
@@ -52,6 +62,13 @@ impl Editor {
                     match self.apply(&runtime, &mut catalog) {
                         Ok(()) => {}
                         Err(exit) if self.as_json => self.terminal.note(&exit.text(true)),
+                        Err(exit) if exit.text(false).contains("--drop-state") => {
+                            self.terminal.note(&format!(
+                                "{}\n{}: the old version goes on; that option is for `gale submit`",
+                                exit.text(false),
+                                self.name
+                            ));
+                        }
                         Err(exit) => {
                             self.terminal.note(&format!("{}\n{}: the old version goes on", exit.text(false), self.name))
                         }
@@ -78,7 +95,14 @@ impl Editor {
     fn apply(&mut self, runtime: &Handle, catalog: &mut Catalog) -> Result<(), Exit> {
         self.source = Source::read(&self.source.path, &self.source.set)?;
         self.list_watched();
-        let (_, edit) = change::read_spec(self.source.clone(), Some(&self.name), catalog, false)?;
+        let checked = change::check(&self.source, None, catalog, false)?;
+        let fingerprint = checked.fingerprint();
+        if checked.plan.name != self.name {
+            return Err(Exit::Usage("a topology's `name` cannot change while it runs".to_owned()));
+        } else if fingerprint == self.fingerprint {
+            return Ok(());
+        }
+        let edit = Edit::Spec(self.source.clone(), Box::new(checked));
         let terms = Terms { probation: parse_probation(USUAL_PROBATION).unwrap_or_default(), ..Terms::default() };
         let note = |text: &str| {
             if !self.as_json {
@@ -91,6 +115,7 @@ impl Editor {
             let caveat = if entry.tried_on == Some(0) { format!("; {}", change::UNTRIED) } else { String::new() };
             note(&format!("version {} runs{caveat}", entry.version));
         }
+        self.fingerprint = fingerprint;
         Ok(())
     }
 }

@@ -34,6 +34,15 @@ pub struct Checked {
     pub(crate) shape: Shape,
 }
 
+impl Checked {
+    /// Tells it from any other that would run differently.
+    pub fn fingerprint(&self) -> String {
+        let mut shape = self.shape.clone();
+        shape.components.iter_mut().for_each(|component| component.span = None);
+        gale_wasm::digest(&crate::records::encode(&shape))
+    }
+}
+
 /// Compiles each component once. It blocks, so it is for use outside the runtime.
 pub struct Catalog {
     pub(crate) loader: Loader,

@@ -41,7 +41,12 @@ pub(crate) enum Verb {
 pub(crate) enum Steering {
     Activate,
     Deactivate,
-    Kill { patience: Duration, purges: bool },
+    /// End this version's probation.
+    Reject(u64),
+    Kill {
+        patience: Duration,
+        purges: bool,
+    },
 }
 
 impl Steering {
@@ -57,6 +62,7 @@ impl Steering {
                     .set_active(is_active)
                     .map_err(|cause| Setback::Command(format!("cannot {verb} `{topology}`: {cause}")))?;
             }
+            Self::Reject(version) => wanted.rejected = Some(version),
             Self::Kill { patience, purges } => {
                 wanted.kill(now().saturating_add(patience.as_millis().try_into().unwrap_or(i64::MAX)), purges);
             }

@@ -170,6 +170,13 @@ impl Depot {
         Ok(listed.objects.into_iter().map(|object| object.location.into()).collect())
     }
 
+    /// Whether it has anything but these folders.
+    pub async fn has_more_than(&self, folders: &[&str]) -> Result<bool, Setback> {
+        let listed = self.objects.list_with_delimiter(None).await.map_err(|error| self.fault("list", "", &error))?;
+        Ok(!listed.objects.is_empty()
+            || listed.common_prefixes.iter().any(|folder| !folders.contains(&folder.as_ref())))
+    }
+
     /// One that stays is only waste.
     pub async fn delete(&self, name: &str) {
         let _ = self.objects.delete(&path(name)).await;

@@ -162,12 +162,25 @@ pub(crate) struct Sight {
     pub lead: LeadReport,
     /// The last that is known to be committed.
     pub epoch: u64,
+    /// The wanted version is yet to be assigned, and no nimbus is there to do that.
+    pub lacks_nimbus: bool,
 }
 
 impl Sight {
+    /// What keeps the wanted version from running, if anything is known to.
+    pub fn hindrances(&self) -> Vec<String> {
+        if self.lead.is_running && !self.lacks_nimbus { Vec::new() } else { self.notes() }
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let assigned = self.view.assignment.iter().flat_map(|assignment| assignment.notes.clone());
+        let nimbus = self.lacks_nimbus.then(|| "it waits for a nimbus".to_owned());
+        assigned.chain(self.lead.hindrance.clone()).chain(nimbus).collect()
+    }
+
     /// `None` unless the topology is listed.
     pub fn status(self, name: &str) -> Option<Status> {
-        let Self { view, lead, epoch } = self;
+        let (notes, Self { view, lead, epoch, .. }) = (self.notes(), self);
         let wanted = view.wanted.as_ref().filter(|wanted| wanted.now.goal != Goal::Killed)?;
         let ending = wanted.now.ending.as_ref();
         let assignment = view.assignment.as_ref().filter(|_| ending.is_none());
@@ -185,7 +198,9 @@ impl Sight {
         if !lead.is_running {
             progress.commits.epoch = progress.commits.epoch.max(epoch);
         }
-        let notes = assignment.iter().flat_map(|assignment| assignment.notes.clone()).chain(lead.hindrance).collect();
+        let probation =
+            wanted.on_probation().map(|number| format!("version {number} is on probation, which `gale rollback` ends"));
+        let notes = notes.into_iter().chain(probation).filter(|_| ending.is_none()).collect();
         let workers = assignment.map_or(Vec::new(), |assignment| view.worker_statuses(assignment));
         let (name, version) = (name.to_owned(), wanted.now.version.number);
         Some(Status { name, phase, version, workers, progress, error, notes, is_quiet: lead.is_quiet })

@@ -101,6 +101,8 @@ impl fmt::Display for Fault {
 pub struct Resumed<'a> {
     /// Whether the topology goes on from a commit at all.
     pub goes_on: bool,
+    /// Whether this version is a return to an earlier one, whose output is then its own.
+    pub is_return: bool,
     /// The state of each task that there was.
     pub task_states: &'a [Option<Batch>],
     /// Whether it may have handled tuples after that state, which it will now get again.

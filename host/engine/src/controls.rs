@@ -56,6 +56,11 @@ impl Controls {
         self.report(Report::Pause(is_paused));
     }
 
+    /// Has this version fail its probation, unless it has passed that.
+    pub fn reject(&self, version: u64) {
+        self.report(Report::Reject(version));
+    }
+
     /// On the lead, fails if another version could not go on from the state that is committed so far.
     pub fn vet(&self, plan: &Plan, placement: &Placement, dropped: &[DroppedState]) -> Result<(), RunError> {
         let mut manifest = self.desk.with(|desk| desk.manifest.clone());
@@ -84,7 +89,7 @@ impl Controls {
     /// On the lead, once every worker has been [offered](Self::offer) it. Returns when every task has
     /// switched and the old version's last commit is made, or with `false` if the run ends first.
     pub async fn swap(&self, swap: Swap) -> bool {
-        let ((sender, switched), report) = (oneshot::channel(), Report::Swap(swap.version, swap.trial.probation));
+        let ((sender, switched), report) = (oneshot::channel(), Report::Swap(swap.version, swap.holds()));
         self.desk.with(|desk| desk.swap = Some((swap, sender)));
         self.report(report);
         tokio::select! {

@@ -27,8 +27,18 @@ pub(crate) enum Report {
     Stop,
     /// The user wants the spouts to emit nothing for now, or to go on.
     Pause(bool),
-    /// Every worker has been offered this version, which is to have this long a probation.
-    Swap(u64, Duration),
+    /// Every worker has been offered this version.
+    Swap(u64, Holds),
+    /// The user does not want this version after all. That is for the lead, which knows whether it is too late.
+    Reject(u64),
+}
+
+/// How long no barrier starts around the one that makes a swap.
+#[derive(Clone, Copy, Default, Deserialize, Serialize)]
+pub(crate) struct Holds {
+    /// A bolt that stages gets, after that barrier, the tuples from before it.
+    pub before: Duration,
+    pub after: Duration,
 }
 
 /// What it decides.
@@ -120,8 +130,8 @@ pub(crate) struct Coordinator {
     occasion: Occasion,
     should_stop: bool,
     awaits_first_commit: bool,
-    /// The swap that the next barrier is to make, and then the probation that follows its commit.
-    swap: Option<u64>,
+    /// The swap that the next barrier is to make and when, and then the probation that follows its commit.
+    swap: Option<(u64, Instant)>,
     probation: Duration,
     /// Until then, no barrier starts unless the run is to end.
     probation_ends: Option<Instant>,
@@ -165,7 +175,11 @@ impl Coordinator {
 
     /// When to call [`Self::advance`] if nothing is reported before.
     pub fn deadline(&self) -> Option<Instant> {
-        matches!(self.phase, Phase::Flowing).then_some(self.probation_ends.unwrap_or(self.next_epoch))
+        matches!(self.phase, Phase::Flowing).then_some(self.held_until().unwrap_or(self.next_epoch))
+    }
+
+    fn held_until(&self) -> Option<Instant> {
+        self.probation_ends.or(self.swap.map(|(_, due)| due))
     }
 
     /// Whether the spouts are paused, and all that they emitted is published.
@@ -207,7 +221,7 @@ impl Coordinator {
             self.paused = self.paused.map(|barriers| barriers.saturating_sub(1));
             self.epoch += 1;
             self.next_epoch = now + self.period;
-            let (is_last, swap) = (self.occasion != Occasion::Epoch, self.swap.take());
+            let (is_last, swap) = (self.occasion != Occasion::Epoch, self.swap.take().map(|(version, _)| version));
             let barrier =
                 Barrier { epoch: self.epoch, occasion: self.occasion, is_last, swaps_to: swap.filter(|_| !is_last) };
             self.phase = Phase::Aligning(barrier, self.workers);
@@ -240,7 +254,10 @@ impl Coordinator {
                     *remaining -= 1;
                 }
             }
-            Report::StageIsFull => self.next_epoch = now,
+            Report::StageIsFull => {
+                self.next_epoch = now;
+                self.swap.iter_mut().for_each(|(_, due)| *due = now);
+            }
             Report::Saved => {
                 if let Phase::Saving(barrier) = self.phase {
                     self.phase = Phase::Saved(barrier);
@@ -252,7 +269,10 @@ impl Coordinator {
                 actions.push(Action::Pause(is_paused));
             }
             Report::Pause(_) => {}
-            Report::Swap(version, probation) => (self.swap, self.probation) = (Some(version), probation),
+            Report::Swap(version, Holds { before, after }) => {
+                (self.swap, self.probation) = (Some((version, now + before)), after)
+            }
+            Report::Reject(_) => {}
         }
     }
 
@@ -289,11 +309,10 @@ impl Coordinator {
             settled => settled,
         };
         let mut awaited = self.sources.iter().flat_map(|source| &source.after);
-        if let Some(end) = self.probation_ends.filter(|_| self.occasion == Occasion::Epoch) {
+        if let Some(end) = self.held_until().filter(|_| self.occasion == Occasion::Epoch) {
             return now >= end;
         }
         self.occasion != Occasion::Epoch
-            || self.swap.is_some()
             || now >= self.next_epoch
             || self.paused.is_some_and(|barriers| barriers > 0)
             || awaited.any(|earlier| self.sources[earlier.0].backlog == Backlog::Emitted)

@@ -13,7 +13,7 @@ use crate::component::Code;
 use crate::controls::SharedDesk;
 use crate::coordinator::{Action, Coordinator, Report, Start};
 use crate::failure::{Halt, RunError};
-use crate::mailbox::Barrier;
+use crate::mailbox::{Barrier, Occasion};
 use crate::mesh::Post;
 use crate::placement::Placement;
 use crate::protocol::{Notice, Order, ResumedSplits};
@@ -180,6 +180,9 @@ impl Lead {
                     Some(Report::Saved)
                 }
                 notice = self.notices.next() => match notice? {
+                    Notice::Report(Report::Reject(version)) if self.is_trying(version) => {
+                        return Err(RunError::failure("its probation was ended by `gale rollback`").into());
+                    }
                     Notice::Report(report) => Some(report),
                     Notice::Saved(record) => {
                         let is_last = record.is_last;
@@ -196,6 +199,12 @@ impl Lead {
     fn assign(&mut self, spout: ComponentId, task: usize, name: String) {
         let (saved, seats) = (self.saved_splits[spout.0].remove(&name), &self.placement.seats[spout.0]);
         self.post.order(seats[task % seats.len()].worker, Order::Assign { spout, task, name, saved });
+    }
+
+    fn is_trying(&self, version: u64) -> bool {
+        let is_open =
+            self.trial.is_some() && self.committer.as_ref().is_some_and(|committer| committer.version() == version);
+        is_open || self.notices.desk.with(|desk| desk.swap.as_ref().is_some_and(|(swap, _)| swap.version == version))
     }
 
     fn adopt_swap(&mut self) {
@@ -224,6 +233,11 @@ impl Lead {
 
     /// Tuples flow on meanwhile, however long it takes.
     fn commit(&mut self, barrier: Barrier, records: Vec<Record>) -> Result<(), RunError> {
+        if barrier.occasion == Occasion::Stop
+            && self.trial.as_ref().is_some_and(|(trial, _)| !trial.probation.is_zero())
+        {
+            return Err(RunError::failure("the topology was stopped during its probation"));
+        }
         let mut committer = self.committer.take().expect("one commit at a time");
         let tried_on = self.judge(&mut committer, &records)?;
         let (stats, desk) = (self.notices.stats.clone(), self.notices.desk.clone());

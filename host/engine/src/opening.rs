@@ -142,7 +142,10 @@ impl<'a> Opening<'a> {
         // Only a bolt that stages has its inputs saved.
         let may_repeat = !saved.staged.is_empty() || saved.inputs.is_empty();
         let goes_on = self.origin.last.is_some();
-        factory.resume(Resumed { goes_on, task_states, may_repeat }).await.map_err(refuse)?;
+        factory
+            .resume(Resumed { goes_on, is_return: self.options.is_return, task_states, may_repeat })
+            .await
+            .map_err(refuse)?;
 
         let is_local: Vec<bool> = (0..component.tasks).map(|task| self.placement.has_task(id, task)).collect();
         let inherited = self.inherited.remove(&component.name).unwrap_or_default();

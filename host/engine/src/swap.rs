@@ -2,12 +2,14 @@
 //! beforehand, and every task switches as it passes one barrier.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use gale_spec::{Component, ComponentId, Plan};
 
 use crate::bolt::NewBolt;
 use crate::checkpoint::{DroppedState, kept_fields};
 use crate::component::{Code, Console};
+use crate::coordinator::Holds;
 use crate::executor::tasks_of;
 use crate::failure::RunError;
 use crate::mailbox::{Address, Waker};
@@ -58,6 +60,18 @@ impl Swap {
         running.components.len() == self.plan.components.len()
             && self.dropped.iter().all(is_in_place)
             && pairs.into_iter().all(|(old, new)| is_wired_alike(old, new) && self.keeps_state(old, new))
+    }
+
+    /// How long the old code goes on, with no commit, before the tasks switch.
+    pub fn delay(&self) -> Duration {
+        self.holds().before
+    }
+
+    pub(crate) fn holds(&self) -> Holds {
+        let Trial { components, probation } = &self.trial;
+        let hold =
+            |stages: bool| *probation * u32::from(components.iter().any(|id| self.plan[*id].is_committed == stages));
+        Holds { before: hold(true), after: hold(false) }
     }
 
     fn keeps_state(&self, old: &Component, new: &Component) -> bool {

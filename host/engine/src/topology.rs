@@ -37,6 +37,8 @@ pub struct Options {
     pub seed: Option<Pointer>,
     /// No run of this version has gone before, whatever the store says. One that finished is left behind.
     pub is_first: bool,
+    /// The version is a return to an earlier one.
+    pub is_return: bool,
     /// Saved state that may be lost.
     pub dropped: Vec<DroppedState>,
     /// What the version must pass, unless it has committed already.
@@ -61,6 +63,7 @@ impl Options {
             anew_from: 0,
             seed: None,
             is_first: true,
+            is_return: false,
             trial: Trial::default(),
             estate: Estate::default(),
             dropped: Vec::new(),

@@ -55,14 +55,15 @@ impl Takeover {
             _ if !takeover.states.is_empty() && resumed.may_repeat => {
                 "the last commit's tuples may be written in part to another folder; go on there once and stop, or give `--drop-state`"
             }
-            _ if takeover.parts.is_empty() => "",
+            _ if takeover.parts.is_empty() || resumed.is_return => "",
             Existing::Refuse => "it holds parts already; remove them, or set `existing: append` or `existing: replace`",
             Existing::Replace if resumed.goes_on => {
                 "it holds parts already, and only a new run replaces them; remove them, or set `existing: append`"
             }
             Existing::Replace | Existing::Append => "",
         };
-        (takeover.states, takeover.replaces) = (HashMap::new(), sink.existing == Existing::Replace);
+        (takeover.states, takeover.replaces) =
+            (HashMap::new(), sink.existing == Existing::Replace && !resumed.is_return);
         if refusal.is_empty() { Ok(takeover) } else { Err(io::Error::other(refusal)) }
     }
 

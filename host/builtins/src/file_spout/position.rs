@@ -8,7 +8,7 @@ use std::time::UNIX_EPOCH;
 use gale_engine::{Batch, BatchBuilder, Value};
 use gale_spec::{Field, Kind};
 
-use crate::Memory;
+use crate::memory::{Lineage, Memory};
 use crate::read::{Bookmark, CHUNK_BYTES, HEAD_BYTES};
 
 pub(super) fn fields() -> Vec<Field> {
@@ -116,7 +116,7 @@ impl Position {
 }
 
 /// Tells a file from any other that has had its inode.
-pub(super) fn lineage(status: &Metadata) -> (u64, u64) {
+pub(super) fn lineage(status: &Metadata) -> Lineage {
     (status.ino(), born(status))
 }
 

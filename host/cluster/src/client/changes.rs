@@ -2,41 +2,26 @@
 //! returns once it has committed or been refused.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use gale_engine::{DroppedState, frame};
-use gale_spec::{Problems, Source, Spec, SpecError};
+use gale_spec::{Field, Problems, Source, Spec, SpecError, suggest};
 use gale_wasm::{MAX_WASM_BYTES, Wasm};
 use tokio::io::AsyncWriteExt;
 use tokio::time::Instant;
 
+use super::drafts::{Draft, Edit};
 use super::{Client, FIRST_POLL, HINDERED_PATIENCE, Polling, Target};
-use crate::catalog::{Catalog, Checked};
-use crate::control::{CONTROLLER, Command, Verb};
-use crate::definition::{Definition, Shape};
-use crate::records::{Change, Deed, Entry, Goal, Wanted};
+use crate::control::{CONTROLLER, Command, Steering, Verb};
+use crate::definition::Definition;
+use crate::records::{Deed, Entry, Goal, Wanted};
 use crate::rpc;
 use crate::setback::Setback;
 use crate::status::Status;
 
 /// How long a change may take before the command asks what it is waiting for.
 const SLOW: Duration = Duration::from_secs(2);
-
-/// What is to change.
-pub enum Edit {
-    /// All of it, to this spec.
-    Spec(Source, Box<Checked>),
-    /// All of it, to the spec and components in [`Terms::from`].
-    Saved,
-    /// One component's code, to that from this path.
-    Swap(String, PathBuf, Wasm),
-    /// The number of workers, and of some components' executors.
-    Rebalance(Option<usize>, Vec<(String, usize)>),
-    /// Back to the version before.
-    Rollback,
-}
 
 /// How a change is to be made.
 #[derive(Default)]
@@ -64,13 +49,6 @@ pub struct Applied {
     pub status: Option<Status>,
 }
 
-/// A new version, and the components that the store may lack.
-pub(super) struct Draft {
-    pub definition: Definition,
-    pub wasm: BTreeMap<String, Wasm>,
-    pub change: Change,
-}
-
 /// Why a change was not made.
 pub enum Refusal {
     /// At places in the spec that it would have had.
@@ -86,7 +64,7 @@ impl From<Setback> for Refusal {
 }
 
 impl Refusal {
-    fn of(setback: Setback, source: &Source) -> Self {
+    pub(super) fn of(setback: Setback, source: &Source) -> Self {
         match (setback, Spec::of(source, &|_| false)) {
             (Setback::Spec(found), Ok(spec)) => {
                 let mut problems = Problems::default();
@@ -108,6 +86,9 @@ impl Client {
         show: impl Fn(&[String]),
         tell: impl Fn(&str),
     ) -> Result<Applied, Refusal> {
+        if matches!(edit, Edit::Rollback) && self.end_probation(topology, &tell).await? {
+            return Ok(Applied { status: self.look(topology, true).await?.status(topology), ..Applied::default() });
+        }
         loop {
             let wanted = self.await_turn(topology, matches!(edit, Edit::Spec(..) | Edit::Saved), &tell).await?;
             let listed = wanted.as_ref().filter(|wanted| wanted.now.goal != Goal::Killed);
@@ -123,6 +104,9 @@ impl Client {
             let has_members = listed.is_some_and(|wanted| !wanted.members.is_empty());
             if terms.is_dry || (is_well && is_idle && change.deed == Deed::Submit && !has_members) {
                 show(&difference);
+                for lost in old.map(|old| definition.shape.lost_state(old, &change.dropped)).unwrap_or_default() {
+                    tell(&format!("if `{lost}` holds any state, this needs `--drop-state {lost}`"));
+                }
                 return Ok(Applied {
                     difference,
                     entry: None,
@@ -130,6 +114,17 @@ impl Client {
                 });
             }
 
+            for DroppedState { component, field } in &terms.dropped {
+                let state = old.and_then(|old| Some(&old.component(component)?.state)).filter(|_| terms.from.is_none());
+                if let (Some(state), Some(field)) = (state, field)
+                    && Field::position(state, field).is_none()
+                {
+                    tell(&format!(
+                        "`{component}` has no field `{field}` to drop; {}",
+                        suggest(field, Field::names(state))
+                    ));
+                }
+            }
             if let Some(place) = &terms.from {
                 change.seed = Some(self.seed(topology, place, listed).await?);
             }
@@ -150,6 +145,17 @@ impl Client {
         }
     }
 
+    /// Says whether there was a probation, and it has been ended in time.
+    async fn end_probation(&self, topology: &str, tell: &impl Fn(&str)) -> Result<bool, Setback> {
+        let Some(version) = self.look(topology, false).await?.view.wanted.and_then(|wanted| wanted.on_probation())
+        else {
+            return Ok(false);
+        };
+        self.steer(topology, Steering::Reject(version)).await?;
+        let settled = self.await_turn(topology, false, tell).await?;
+        Ok(settled.is_some_and(|wanted| wanted.find(version).is_some_and(|entry| entry.refusal.is_some())))
+    }
+
     async fn unknown_to_change(&self, topology: &str, edit: &Edit) -> Setback {
         match (edit, &self.0) {
             (Edit::Spec(..) | Edit::Saved, Target::Cluster(_)) => crate::control::unknown(topology),
@@ -157,7 +163,7 @@ impl Client {
         }
     }
 
-    async fn definition(&self, topology: &str, digest: &str) -> Result<Definition, Setback> {
+    pub(super) async fn definition(&self, topology: &str, digest: &str) -> Result<Definition, Setback> {
         self.call(topology, Verb::Definition(digest.to_owned())).await
     }
 
@@ -176,10 +182,7 @@ impl Client {
             };
             let number = wanted.now.version.number;
             if started.elapsed() > SLOW {
-                let status = sight
-                    .status(topology)
-                    .filter(|status| !matches!(status.phase, crate::Phase::Active | crate::Phase::Inactive));
-                match status.map(|status| status.notes).filter(|notes| !notes.is_empty()) {
+                match Some(sight.hindrances()).filter(|notes| !notes.is_empty()) {
                     Some(_) if may_replace => return Ok(Some(wanted)),
                     Some(notes) if started.elapsed() > HINDERED_PATIENCE => {
                         return Err(Setback::outside(format!(
@@ -188,84 +191,18 @@ impl Client {
                         )));
                     }
                     _ if !std::mem::replace(&mut has_told, true) => {
-                        tell(&format!("waiting for version {number} to be settled"))
+                        let how = if wanted.on_probation().is_some() {
+                            "pass its probation, which `gale rollback` ends"
+                        } else {
+                            "commit"
+                        };
+                        tell(&format!("waiting for version {number} to {how}"));
                     }
                     _ => {}
                 }
             }
             polling.pause().await;
         }
-    }
-
-    async fn draft(
-        &self,
-        topology: &str,
-        edit: &Edit,
-        terms: &Terms,
-        wanted: Option<&Wanted>,
-        current: &Result<Definition, Setback>,
-    ) -> Result<Draft, Refusal> {
-        let Terms { is_fresh, probation, .. } = *terms;
-        let mut change = Change { is_fresh, probation, dropped: terms.dropped.clone(), ..Change::default() };
-        let running = || match wanted {
-            Some(wanted) if wanted.has_finished() => {
-                Err(Setback::Command(format!("`{topology}` has finished; `gale submit` starts it anew")))
-            }
-            _ => current.clone(),
-        };
-        let (definition, wasm) = match edit {
-            Edit::Spec(source, checked) => {
-                let folder = std::env::current_dir()
-                    .map_err(|error| Setback::Failed(format!("cannot tell the current folder: {error}")))?;
-                // A run's messages and splits name its files as its own command did.
-                let is_own = matches!(self.0, Target::Local(_))
-                    && running().map(|run| run.source.folder.as_os_str().is_empty() && run.folder == folder)?;
-                let source = Source { folder: if is_own { PathBuf::new() } else { folder.clone() }, ..source.clone() };
-                (Definition { source, folder, shape: checked.shape.clone() }, checked.wasm.clone())
-            }
-            Edit::Saved => super::saves::load(terms.from.as_deref().unwrap_or_default()).await?,
-            Edit::Swap(component, path, wasm) => {
-                change.deed = Deed::Swap;
-                change.tried.push(component.clone());
-                (
-                    swapped(running()?, topology, component, path, wasm).await?,
-                    BTreeMap::from([(component.clone(), wasm.clone())]),
-                )
-            }
-            Edit::Rebalance(workers, executors) => {
-                let mut definition = running()?;
-                if matches!(self.0, Target::Local(_)) && workers.is_some_and(|workers| workers > 1) {
-                    return Err(
-                        Setback::Command("a `gale run` has one worker; `-n` is for a cluster".to_owned()).into()
-                    );
-                }
-                change.deed = Deed::Rebalance;
-                definition.shape.workers = workers.unwrap_or(definition.shape.workers);
-                executors
-                    .iter()
-                    .try_for_each(|(name, count)| definition.shape.component_mut(name)?.set_executors(*count))?;
-                (definition, BTreeMap::new())
-            }
-            Edit::Rollback => {
-                let (current, wanted) = (running()?, wanted.expect("it has a definition"));
-                let none = || Setback::Command(format!("`{topology}` has no earlier version to go back to"));
-                let mut target = self
-                    .definition(topology, &wanted.ancestors().next().ok_or_else(none)?.definition)
-                    .await
-                    .map_err(|setback| match setback {
-                        Setback::Failed(_) => none(),
-                        other => other,
-                    })?;
-                if wanted.find(wanted.now.version.number).is_some_and(|entry| entry.is_resized) {
-                    keep_sizes(&mut target.shape, &current.shape);
-                }
-                // It has had its trial, and the new code may be what is failing.
-                (change.deed, change.probation) = (Deed::Rollback, Duration::ZERO);
-                change.dropped.extend(current.shape.added_state(&target.shape));
-                (target, BTreeMap::new())
-            }
-        };
-        Ok(Draft { definition, wasm, change })
     }
 
     async fn upload(&self, topology: &str, wasm: &BTreeMap<String, Wasm>) -> Result<(), Setback> {
@@ -301,8 +238,8 @@ impl Client {
             let wanted = sight.view.wanted.as_ref().ok_or_else(ended)?;
             let (entry, is_pending) =
                 (wanted.find(number).cloned(), wanted.fallback.is_some() && wanted.last_number == number);
-            let is_kept = |cause| match wanted.now.ending.is_none() && wanted.now.goal != Goal::Killed {
-                true => format!("version {number} was rolled back, and the one before goes on: {cause}"),
+            let is_kept = |cause| match wanted.now.goal != Goal::Killed {
+                true => format!("version {number} was rolled back: {cause}"),
                 false => cause,
             };
             match (wanted.refusal.clone(), entry.as_ref().and_then(|entry| entry.refusal.clone())) {
@@ -318,10 +255,7 @@ impl Client {
                 }
                 _ => {}
             }
-            let status = sight
-                .status(topology)
-                .filter(|status| is_slow && !matches!(status.phase, crate::Phase::Active | crate::Phase::Inactive));
-            let notes = status.map_or(Vec::new(), |status| status.notes);
+            let notes = if is_slow { sight.hindrances() } else { Vec::new() };
             if !notes.is_empty() && started.elapsed() > HINDERED_PATIENCE {
                 return Err(Setback::outside(format!(
                     "version {number} does not run yet, and stays submitted: {}",
@@ -338,44 +272,14 @@ impl Client {
         }
     }
 
-    /// A topology's versions, oldest first, and the number of the one that it has now.
-    pub async fn history(&self, topology: &str) -> Result<(Vec<Entry>, u64), Setback> {
+    /// A topology's versions, oldest first, the number of the one that runs or ran last, and that of any which is yet to commit.
+    pub async fn history(&self, topology: &str) -> Result<(Vec<Entry>, u64, Option<u64>), Setback> {
         match self.wanted(topology).await? {
-            Some(wanted) => Ok((wanted.history, wanted.now.version.number)),
+            Some(Wanted { history, now, fallback: None, .. }) => Ok((history, now.version.number, None)),
+            Some(Wanted { history, now, fallback: Some(old), .. }) => {
+                Ok((history, old.version.number, Some(now.version.number)))
+            }
             None => Err(self.unknown(topology).await),
-        }
-    }
-}
-
-async fn swapped(
-    mut definition: Definition,
-    topology: &str,
-    component: &str,
-    path: &std::path::Path,
-    wasm: &Wasm,
-) -> Result<Definition, Refusal> {
-    if definition.shape.component_mut(component)?.digest.is_none() {
-        return Err(Setback::Command(format!(
-            "`{component}` is a built-in; to change it, edit the spec and submit that"
-        ))
-        .into());
-    }
-    let (spec, runtime) = (definition.spec(topology, &|_| false)?, tokio::runtime::Handle::current());
-    let described = tokio::task::block_in_place(|| {
-        Catalog::new(runtime)
-            .map_err(|error| Setback::Failed(format!("{error:#}")))?
-            .describe(&spec, component, wasm, path)
-    });
-    let description = described.map_err(|setback| Refusal::of(setback, &definition.source))?;
-    definition.shape.component_mut(component)?.set_code(Some(wasm), &description);
-    Ok(definition)
-}
-
-fn keep_sizes(shape: &mut Shape, current: &Shape) {
-    shape.workers = current.workers;
-    for component in &mut shape.components {
-        if let Some(now) = current.component(&component.name).filter(|now| now.hosts == component.hosts) {
-            (component.executors, component.tasks) = (now.executors, now.tasks);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! What commands do, to a cluster or to the runs in a folder.
 
 mod changes;
+mod drafts;
 mod remote;
 mod saves;
 
@@ -20,7 +21,8 @@ use crate::records::Goal;
 use crate::rpc;
 use crate::setback::Setback;
 use crate::status::{Phase, Sight, Status};
-pub use changes::{Applied, Edit, Refusal, Terms};
+pub use changes::{Applied, Refusal, Terms};
+pub use drafts::Edit;
 use remote::Remote;
 
 const FIRST_POLL: Duration = Duration::from_millis(5);

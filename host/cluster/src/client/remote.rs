@@ -11,7 +11,7 @@ use crate::config::ClusterFile;
 use crate::control::CONTROLLER;
 use crate::depot::Depot;
 use crate::network::Network;
-use crate::records::{Generation, Presence, Root, encode, paths};
+use crate::records::{Generation, Presence, Root, Wanted, encode, paths};
 use crate::setback::Setback;
 use crate::status::{LeadReport, Sight};
 use crate::worker::{self, Request};
@@ -85,9 +85,18 @@ impl Remote {
 
     /// With `asks_lead`, also how its run is going.
     pub async fn look(&self, name: &str, asks_lead: bool) -> Result<Sight, Setback> {
-        let tree = self.tree(&[paths::wanted(name), paths::assignment(name), paths::commit(name)]).await?;
+        let tree = self
+            .tree(&[paths::wanted(name), paths::assignment(name), paths::commit(name), paths::LEADER.to_owned()])
+            .await?;
         let epoch = tree.get::<Generation>(&paths::commit(name))?.map_or(0, |last| last.pointer.epoch);
-        let mut sight = Sight { view: tree.view(name)?, lead: LeadReport::default(), epoch };
+        let view = tree.view(name)?;
+        let is_unassigned = |wanted: &Wanted| {
+            let assigned =
+                view.assignment.clone().map(|assignment| assignment.for_version(wanted.now.version.number).version);
+            wanted.is_to_run() && assigned.as_ref() != Some(&wanted.now.version)
+        };
+        let lacks_nimbus = tree.stat(paths::LEADER).is_none() && view.wanted.as_ref().is_some_and(is_unassigned);
+        let mut sight = Sight { view, lead: LeadReport::default(), epoch, lacks_nimbus };
         let slots = sight.view.assignment.iter().flat_map(|assignment| &assignment.layout.workers);
         let absent = slots.clone().find(|slot| !sight.view.workers.contains_key(&slot.id));
         if let Some((slot, presence)) =

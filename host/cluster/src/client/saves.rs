@@ -75,6 +75,8 @@ impl Client {
             return Err(self.unknown(topology).await);
         } else if to.has(INDEX).await? {
             return Err(Setback::Command(format!("`{place}` holds a save already; give another place")));
+        } else if to.has_more_than(&["checkpoints", "components"]).await? {
+            return Err(Setback::Command(format!("`{place}` holds other things; give a new folder")));
         }
         to.create()?;
         let copied = self.store(topology).await?.copy_to(&to.frozen(Pointer::default())).await;

@@ -76,6 +76,20 @@ impl Shape {
             && self.components.iter().zip(&old.components).all(is_alike)
     }
 
+    /// What `--drop-state` would have to name beside `dropped`, if `old` has all the state that it can have.
+    pub fn lost_state(&self, old: &Self, dropped: &[DroppedState]) -> Vec<String> {
+        let is_gone =
+            |old: &&Outline| !old.state.is_empty() && old.output.is_none() && self.component(&old.name).is_none();
+        let gone =
+            old.components.iter().filter(is_gone).map(|old| DroppedState { component: old.name.clone(), field: None });
+        let is_named = |lost: &DroppedState| {
+            dropped.iter().any(|it| it == lost || (it.component == lost.component && it.field.is_none()))
+        };
+        let name =
+            |DroppedState { component, field }| field.map_or(component.clone(), |field| format!("{component}.{field}"));
+        gone.chain(old.added_state(self)).filter(|lost| !is_named(lost)).map(name).collect()
+    }
+
     /// The fields of state that have been added since `old`, to components that were there already.
     pub fn added_state(&self, old: &Self) -> Vec<DroppedState> {
         let pairs = self.components.iter().filter_map(|new| Some((new, old.component(&new.name)?)));

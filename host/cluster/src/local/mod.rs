@@ -65,7 +65,8 @@ impl LocalRun {
         let (topology, depot, mut watching) = (plan.name, records.depot.clone(), records.views.subscribe());
         let (id, home, executors) = (LOCAL.to_owned(), records.clone(), Handle::current());
         let means = Means { id, topology, home, views: watching.clone(), depot, network: None, console, executors };
-        let (worker, mut tasks, mut notes) = (Worker::new(means, catalog), JoinSet::new(), Vec::from_iter(undone));
+        let (worker, mut tasks, mut notes) =
+            (Worker::new(means, catalog), JoinSet::new(), Vec::from_iter(undone.clone()));
         match Listener::bind(dir) {
             Ok(listener) => _ = tasks.spawn(records.clone().serve(listener, worker.clone())),
             Err(error) => {
@@ -82,6 +83,12 @@ impl LocalRun {
             (Some(open), _) => {
                 notes.extend(open.notes);
                 Ok(Self { records, worker, tasks, notes, at_start: (*open.at_start).clone() })
+            }
+            (None, Some((_, Setback::Spec(mut problems)))) => {
+                problems
+                    .iter_mut()
+                    .for_each(|problem| problem.message.extend(undone.iter().map(|note| format!(" ({note})"))));
+                Err(Setback::Spec(problems))
             }
             (None, Some((_, setback))) => Err(setback),
             (None, None) => Err(Setback::Failed("it was killed before it had started".to_owned())),

@@ -81,10 +81,9 @@ impl Records {
             old.come_to_rest(store.pointer().await.map_or(0, |pointer| pointer.version));
             let before = Definition::load(&depot, &old.now.version.definition).await.ok();
             change.difference = definition.shape.difference(before.as_ref().map(|before| &before.shape));
-            let was_changed =
-                old.find(old.now.version.number).is_some_and(|entry| !matches!(entry.deed, Deed::Run | Deed::Submit));
+            let was_changed = old.find(old.now.version.number).is_some_and(|entry| entry.deed != Deed::Run);
             undone = (was_changed && !change.difference.is_empty()).then(|| {
-                format!("runs the spec as it is, which undoes live changes: {}", change.difference.join("; "))
+                format!("the spec is run as it is, which undoes live changes: {}", change.difference.join("; "))
             });
         }
         let wanted = match old {
@@ -170,7 +169,9 @@ impl Records {
                 // With no name, it is asked which topology it has.
                 Verb::Look if topology.is_empty() => json!(self.topology),
                 _ if topology != self.topology => return Err(control::unknown(&topology)),
-                Verb::Look => json!(Sight { view: (**self.views.borrow()).clone(), lead: worker.report(), epoch: 0 }),
+                Verb::Look => {
+                    json!(Sight { view: (**self.views.borrow()).clone(), lead: worker.report(), ..Sight::default() })
+                }
                 Verb::Steer(steering) => json!(self.steer(steering)?),
                 Verb::Lacks(digests) => json!(control::lacking(&self.depot, digests).await?),
                 Verb::Put => json!(control::put(&self.depot, &mut channel).await?),

@@ -162,7 +162,10 @@ impl Nimbus {
             let (version, mut old) = old.map(|old| (old.stat.version, old.record)).unzip();
             // An earlier try may have worked, though its answer was lost.
             let has_worked = |tried: &mut Wanted| {
-                old.as_ref().is_some_and(|old| (&old.now.version, old.now.goal) == (&tried.now.version, tried.now.goal))
+                old.as_ref().is_some_and(|old| {
+                    (&old.now.version, old.now.goal, old.rejected)
+                        == (&tried.now.version, tried.now.goal, tried.rejected)
+                })
             };
             if let Some(tried) = locked(tried).take_if(has_worked) {
                 return Ok(Ok(tried));

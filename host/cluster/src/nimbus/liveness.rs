@@ -13,7 +13,6 @@ const CUT_OFF: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 struct Record {
-    address: Option<SocketAddr>,
     absent_since: Option<Instant>,
     ping: Ping,
 }
@@ -25,6 +24,14 @@ enum Ping {
     Sent,
     Answered(Instant),
     Unanswered,
+}
+
+/// What ZooKeeper shows of a worker.
+#[derive(Clone, Copy)]
+pub(super) enum Sighting {
+    Present,
+    /// With its last address, if it has ever been seen.
+    Absent(Option<SocketAddr>),
 }
 
 #[derive(Debug, PartialEq)]
@@ -47,15 +54,14 @@ impl Liveness {
         Self { since: now, workers: HashMap::new() }
     }
 
-    /// `present` is its address in ZooKeeper, if it has one there.
-    pub fn judge(&mut self, id: &str, present: Option<SocketAddr>, has_supervisor: bool, now: Instant) -> Finding {
+    pub fn judge(&mut self, id: &str, sighting: Sighting, has_supervisor: bool, now: Instant) -> Finding {
         let record = self.workers.entry(id.to_owned()).or_default();
-        if present.is_some() {
-            *record = Record { address: present, ..Record::default() };
+        let Sighting::Absent(address) = sighting else {
+            *record = Record::default();
             return Finding::Kept;
-        }
+        };
         let absent_for = now - *record.absent_since.get_or_insert(now);
-        let Some(address) = record.address else {
+        let Some(address) = address else {
             return match has_supervisor {
                 true if absent_for > STARTING => Finding::NeverStarted,
                 false if now - self.since > SETTLING => Finding::Lost,
@@ -92,7 +98,7 @@ mod tests {
     fn seen() -> (Liveness, SocketAddr, impl Fn(u64) -> Instant) {
         let (start, address) = (Instant::now(), "127.0.0.1:1".parse().unwrap());
         let mut liveness = Liveness::new(start);
-        assert_eq!(liveness.judge("w", Some(address), true, start), Finding::Kept);
+        assert_eq!(liveness.judge("w", Sighting::Present, true, start), Finding::Kept);
         (liveness, address, move |seconds| start + Duration::from_secs(seconds))
     }
 
@@ -100,30 +106,41 @@ mod tests {
     fn a_worker_with_no_session_is_kept_while_it_answers_but_not_for_ever() {
         let (mut liveness, address, at) = seen();
         for second in [1, 10, 30] {
-            assert_eq!(liveness.judge("w", None, false, at(second)), Finding::Doubted(address));
+            assert_eq!(
+                liveness.judge("w", Sighting::Absent(Some(address)), false, at(second)),
+                Finding::Doubted(address)
+            );
             liveness.note_ping("w", true, at(second));
-            assert_eq!(liveness.judge("w", None, false, at(second)), Finding::Kept);
+            assert_eq!(liveness.judge("w", Sighting::Absent(Some(address)), false, at(second)), Finding::Kept);
         }
-        assert_eq!(liveness.judge("w", None, false, at(32)), Finding::Lost);
+        assert_eq!(liveness.judge("w", Sighting::Absent(Some(address)), false, at(32)), Finding::Lost);
     }
 
     #[test]
     fn a_silent_worker_is_lost_unless_it_is_back_by_then() {
         for is_back in [false, true] {
             let (mut liveness, address, at) = seen();
-            assert_eq!(liveness.judge("w", None, true, at(1)), Finding::Doubted(address));
-            assert_eq!(liveness.judge("w", is_back.then_some(address), true, at(2)), Finding::Kept);
+            assert_eq!(liveness.judge("w", Sighting::Absent(Some(address)), true, at(1)), Finding::Doubted(address));
+            assert_eq!(
+                liveness.judge(
+                    "w",
+                    if is_back { Sighting::Present } else { Sighting::Absent(Some(address)) },
+                    true,
+                    at(2)
+                ),
+                Finding::Kept
+            );
             liveness.note_ping("w", false, at(3));
-            assert_eq!(liveness.judge("w", None, true, at(3)) == Finding::Lost, !is_back);
+            assert_eq!(liveness.judge("w", Sighting::Absent(Some(address)), true, at(3)) == Finding::Lost, !is_back);
         }
     }
 
     #[test]
     fn a_worker_that_was_never_seen_has_time_to_start() {
         let (mut liveness, _, at) = seen();
-        assert_eq!(liveness.judge("new", None, false, at(1)), Finding::Kept);
-        assert_eq!(liveness.judge("new", None, true, at(10)), Finding::Kept);
-        assert_eq!(liveness.judge("new", None, false, at(10)), Finding::Lost);
-        assert_eq!(liveness.judge("new", None, true, at(12)), Finding::NeverStarted);
+        assert_eq!(liveness.judge("new", Sighting::Absent(None), false, at(1)), Finding::Kept);
+        assert_eq!(liveness.judge("new", Sighting::Absent(None), true, at(10)), Finding::Kept);
+        assert_eq!(liveness.judge("new", Sighting::Absent(None), false, at(10)), Finding::Lost);
+        assert_eq!(liveness.judge("new", Sighting::Absent(None), true, at(12)), Finding::NeverStarted);
     }
 }

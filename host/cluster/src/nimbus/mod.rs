@@ -6,6 +6,8 @@ mod commands;
 mod liveness;
 mod term;
 
+use std::collections::HashMap;
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::watch;
@@ -16,8 +18,9 @@ use crate::config::ClusterFile;
 use crate::control::CONTROLLER;
 use crate::log::log;
 use crate::network::Listen;
-use crate::records::{Presence, encode, paths};
+use crate::records::{Assignment, Presence, encode, paths};
 use crate::setback::Setback;
+use crate::worker::locked;
 use crate::zookeeper::{FLEETING, Tree, optional, read};
 use admission::Admissions;
 use term::Term;
@@ -26,6 +29,8 @@ struct Nimbus {
     cluster: Cluster,
     trees: watch::Receiver<Tree>,
     admissions: Mutex<Admissions>,
+    /// Where each assigned worker was last seen, so that one which is missed can be asked at once by any new leader.
+    addresses: Mutex<HashMap<String, SocketAddr>>,
     /// Held from the look at what others write to, until the version is recorded.
     submitting: tokio::sync::Mutex<()>,
 }
@@ -43,6 +48,7 @@ pub async fn run(file: &ClusterFile, listen: &Listen) -> Result<(), Setback> {
         cluster: cluster.clone(),
         trees,
         admissions: Mutex::default(),
+        addresses: Mutex::default(),
         submitting: Default::default(),
     });
     log(&format!("nimbus listens at {}", cluster.network.address));
@@ -50,6 +56,7 @@ pub async fn run(file: &ClusterFile, listen: &Listen) -> Result<(), Setback> {
     let result = tokio::select! {
         () = cluster.network.serve(CONTROLLER, move |command, line| answering.clone().answer(command, line)) => Ok(()),
         setback = nimbus.contend() => Err(setback),
+        () = nimbus.remember_addresses() => Ok(()),
         () = ending => Ok(()),
     };
     tokio::join!(cluster.keeper.withdraw(paths::LEADER), cluster.network.close());
@@ -57,6 +64,21 @@ pub async fn run(file: &ClusterFile, listen: &Listen) -> Result<(), Setback> {
 }
 
 impl Nimbus {
+    async fn remember_addresses(&self) {
+        let mut trees = self.trees.clone();
+        while trees.changed().await.is_ok() {
+            let (tree, mut addresses) = (trees.borrow_and_update(), locked(&self.addresses));
+            let mut earlier = std::mem::take(&mut *addresses);
+            for (topology, assignment) in tree.records::<Assignment>(paths::ASSIGNMENTS) {
+                let present = tree.records::<Presence>(&paths::workers(&topology));
+                for id in assignment.layout.workers.into_iter().map(|slot| slot.id) {
+                    let address = present.get(&id).map(|presence| presence.address).or(earlier.remove(&id));
+                    addresses.extend(address.map(|address| (id, address)));
+                }
+            }
+        }
+    }
+
     async fn contend(self: &Arc<Self>) -> Setback {
         let presence = Presence::of_this_process(self.cluster.network.address, 0);
         loop {

@@ -96,6 +96,8 @@ pub(crate) struct Wanted {
     /// Until the version runs, what to go back to if it is refused.
     pub fallback: Option<Standing>,
     pub last_number: u64,
+    /// The latest version whose probation the user has asked to end.
+    pub rejected: Option<u64>,
     /// The latest version that was refused, and why.
     pub refusal: Option<(u64, Setback)>,
     /// For each component under `hosts: each`, the supervisor of each task, so that it stays the same.
@@ -124,7 +126,7 @@ impl Wanted {
         let Some(mut old) = old else {
             let fallback = Some(Standing { goal: Goal::Killed, ..now.clone() });
             let (members, history) = (BTreeMap::new(), vec![entry]);
-            return Ok(Self { now, fallback, last_number: number, refusal: None, members, history });
+            return Ok(Self { now, fallback, last_number: number, rejected: None, refusal: None, members, history });
         };
         if matches!(old.now.goal, Goal::Stopping { .. } | Goal::Purging) {
             return Err(Setback::Failed("it is being killed; submit it once that is done".to_owned()));
@@ -218,6 +220,12 @@ impl Wanted {
         self.now.ending.as_ref().is_some_and(|ending| ending.how == How::Finished)
     }
 
+    /// The version whose new code is being tried, if there is one.
+    pub fn on_probation(&self) -> Option<u64> {
+        let Version { number, probation, .. } = &self.now.version;
+        (self.fallback.is_some() && !probation.is_zero()).then_some(*number)
+    }
+
     /// Whether it needs workers.
     pub fn is_to_run(&self) -> bool {
         self.now.ending.is_none() && !matches!(self.now.goal, Goal::Purging | Goal::Killed)
@@ -253,6 +261,11 @@ impl Wanted {
         if let Goal::Stopping { until, purges } = self.now.goal
             && (now >= until || !has_workers || self.now.ending.is_some())
         {
+            if let Some(version) = self.on_probation() {
+                let verdict =
+                    Verdict::Refused(Setback::Failed("the topology was stopped during its probation".to_owned()));
+                self.settle(Outcome { version, verdict });
+            }
             (self.now.goal, self.fallback) = (if purges { Goal::Purging } else { Goal::Killed }, None);
         }
     }

@@ -93,6 +93,9 @@ pub(crate) fn schedule(shape: &Shape, situation: &Situation, new_id: impl FnMut(
         some if some < wanted && !is_blocked => {
             notes.push(format!("it runs on {some} of {wanted} workers, since no other slot is free"));
         }
+        some if some < shape.workers && !is_blocked => {
+            notes.push(format!("it has executors for only {some} of {} workers", shape.workers))
+        }
         _ => {}
     }
     let places = match is_blocked || crew.workers.is_empty() {

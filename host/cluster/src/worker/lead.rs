@@ -69,6 +69,9 @@ impl Worker {
                 .as_ref()
                 .filter(|open| open.assignment.index_of(&self.means.id) == Some(LEAD))
             {
+                if let Some(version) = self.means.views.borrow().wanted.as_ref().and_then(|wanted| wanted.rejected) {
+                    open.controls.reject(version);
+                }
                 match self.goal() {
                     Some(Goal::Stopping { .. }) => open.controls.stop(),
                     goal => open.controls.pause(goal != Some(Goal::Active)),

@@ -17,7 +17,7 @@ use tokio::time::{sleep, timeout};
 use super::{Prepared, Request, Worker, locked, title};
 use crate::definition::Shape;
 use crate::network::{self, Line, SILENCE};
-use crate::records::{Assignment, Generation, Goal, Presence};
+use crate::records::{Assignment, Deed, Generation, Goal, Presence};
 use crate::rpc;
 use crate::setback::Setback;
 use crate::status::{Progress, View};
@@ -190,6 +190,7 @@ impl Worker {
             anew_from: assignment.version.anew_from,
             is_first: self.means.network.is_none() && self.opened.borrow().is_none(),
             seed: assignment.version.seed.clone(),
+            is_return: assignment.version.deed == Deed::Rollback,
             trial,
             estate: self.estate.clone(),
             dropped: assignment.version.dropped.clone(),

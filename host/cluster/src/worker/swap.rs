@@ -47,7 +47,7 @@ impl Worker {
 
         let Prepared { assignment, shape, plan, .. } = prepared;
         self.set_open(&run, Open { assignment: Arc::new(assignment), shape, plan, ..open.clone() });
-        if tokio::time::timeout(YIELDING, open.controls.swap(swap)).await == Ok(true) {
+        if tokio::time::timeout(swap.delay() + YIELDING, open.controls.swap(swap)).await == Ok(true) {
             return Ok(Some(run));
         }
         // Its barrier cannot pass. It must not do so later, and commit with no probation.
