@@ -73,7 +73,7 @@ fn a_topology_recovers_from_s3_waits_while_that_is_away_and_is_purged_from_it() 
     assert!((1..40).contains(&objects("/topologies/test/checkpoints/")), "what is superseded is deleted");
     rig.gale(&["save", "test", "s3://gale/saved"]).expect(0, &[]);
     rig.gale(&["kill", "test", "--purge"]).expect(0, &[]);
-    let left = s3.s3_request("GET", "gale?list-type=2&prefix=under/").unwrap();
+    let left = s3.s3_request("GET", "gale?list-type=2&prefix=under").unwrap();
     assert!([".gale<", ".wasm<", ".json<"].iter().all(|ending| !left.contains(ending)), "{left}");
     rig.gale(&["submit", "--from", "s3://gale/saved"]).expect(0, &[]);
     assert_eq!(rig.gale(&["state", "test", "count", "probe1", "--json"]).tuples()[0]["count"], 1);

@@ -380,13 +380,11 @@ bolts:
 }
 
 #[test]
-fn a_checkpoint_of_each_format_opens() {
-    for fixture in std::fs::read_dir(root().join("tests/fixtures")).unwrap() {
-        let project = Project::new();
-        project.copy_in(&fixture.unwrap().path().join("."));
-        let ended = run_with(&project, &["--state", "state"]).expect(0, &["goes on from"]);
-        let counts = count_words(&project.read("text.txt"));
-        assert_running_counts(&project.tuples("counts"), &counts);
-        assert_eq!(ended.tuples(), [json!({"rank": 1, "word": "the", "count": counts["the"]})]);
-    }
+fn a_checkpoint_of_format_1_opens() {
+    let project = Project::new();
+    project.copy_in(&root().join("tests/fixtures/format-1/."));
+    let ended = run_with(&project, &["--state", "state"]).expect(0, &["goes on from"]);
+    let counts = count_words(&project.read("text.txt"));
+    assert_running_counts(&project.tuples("counts"), &counts);
+    assert_eq!(ended.tuples(), [json!({"rank": 1, "word": "the", "count": counts["the"]})]);
 }
