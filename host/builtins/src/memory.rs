@@ -1,7 +1,9 @@
 //! What built-ins keep from one run to the next in a process, as when a topology is changed live.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
+
+use gale_engine::locked;
 
 use crate::read::Bookmark;
 use crate::stdin::Stream;
@@ -19,10 +21,6 @@ pub struct Memory {
     /// that this process has read already.
     bookmarks: Arc<Mutex<HashMap<Lineage, VecDeque<Bookmark>>>>,
     pub(crate) stdin: Arc<Mutex<Option<Stream>>>,
-}
-
-pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Memory {

@@ -7,12 +7,12 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use gale_engine::{
     Batch, BatchBuilder, Code, Fault, Progress, Read, SavedSplit, Spout, SpoutFactory, TaskContext, Value, Waker,
+    locked,
 };
 use gale_spec::{Description, Field, Kind, Problems, Request};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::memory::locked;
 use crate::read::{Decoder, Format, Reader, Schema};
 use crate::{Claims, Memory};
 

@@ -1,6 +1,6 @@
 //! Steers a running topology from outside.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use gale_spec::{ComponentId, Plan};
 use tokio::sync::oneshot;
@@ -9,6 +9,7 @@ use crate::checkpoint::{DroppedState, Manifest, fit};
 use crate::coordinator::Report;
 use crate::executor::{Event, Reporter};
 use crate::failure::RunError;
+use crate::lock::locked;
 use crate::mailbox::{Address, Message};
 use crate::placement::{ExecutorId, Placement};
 use crate::swap::Swap;
@@ -27,7 +28,7 @@ pub(crate) struct SharedDesk(Arc<Mutex<Desk>>);
 
 impl SharedDesk {
     pub fn with<T>(&self, work: impl FnOnce(&mut Desk) -> T) -> T {
-        work(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+        work(&mut locked(&self.0))
     }
 }
 

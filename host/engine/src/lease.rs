@@ -1,9 +1,10 @@
 //! Keeps a worker that was frozen from publishing when it wakes, since it may have been replaced.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use crate::failure::RunError;
+use crate::lock::locked;
 
 /// The right to write outside. By default it never runs out.
 #[derive(Clone, Default)]
@@ -23,7 +24,7 @@ impl Lease {
     /// Fails if it has run out.
     pub fn renew(&self) -> Result<(), RunError> {
         let Some(term) = &self.0 else { return Ok(()) };
-        let (mut renewed, now) = (term.renewed.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+        let (mut renewed, now) = (locked(&term.renewed), Instant::now());
         if now - *renewed > term.length {
             return Err(RunError::outside(format!("a worker stood still for {} s", (now - *renewed).as_secs())));
         }

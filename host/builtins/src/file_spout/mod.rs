@@ -13,12 +13,13 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use gale_engine::{Batch, Code, Fault, Level, Progress, Read, SavedSplit, Spout, SpoutFactory, TaskContext, Waker};
+use gale_engine::{
+    Batch, Code, Fault, Level, Progress, Read, SavedSplit, Spout, SpoutFactory, TaskContext, Waker, locked,
+};
 use gale_spec::{Description, Problems, Request, SpecPath};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::memory::locked;
 use crate::read::{Bookmark, Decoder, Format, Reader, Schema, unreadable};
 use crate::{Claims, Memory, off_thread};
 use follow::Follower;

@@ -5,9 +5,10 @@ use std::fs::{self, File, TryLockError};
 use std::os::unix::fs::MetadataExt;
 use std::sync::Mutex;
 
+use gale_engine::locked;
+
 use crate::definition::Shape;
 use crate::setback::Setback;
-use crate::worker::locked;
 
 /// By device and inode.
 #[derive(Default)]

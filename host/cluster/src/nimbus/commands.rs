@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use gale_engine::locked;
 use gale_spec::{Hosts, Problem, check_name, suggest};
 use zookeeper_client::Client;
 
@@ -15,7 +16,6 @@ use crate::log::log;
 use crate::network::Line;
 use crate::records::{Change, Deed, Goal, Outcome, Presence, Wanted, paths};
 use crate::setback::Setback;
-use crate::worker::locked;
 use crate::zookeeper::{LASTING, SESSION, Tree, put, read};
 
 /// A supervisor that a spec names may have been started a moment ago.

@@ -10,6 +10,8 @@ use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 
+use gale_engine::locked;
+
 use tokio::sync::watch;
 use zookeeper_client::{Client, Error};
 
@@ -20,7 +22,6 @@ use crate::log::log;
 use crate::network::Listen;
 use crate::records::{Assignment, Presence, encode, paths};
 use crate::setback::Setback;
-use crate::worker::locked;
 use crate::zookeeper::{FLEETING, Tree, optional, read};
 use admission::Admissions;
 use term::Term;

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
-use gale_engine::LEAD;
+use gale_engine::{LEAD, locked};
 use serde::de::DeserializeOwned;
 
-use super::{Request, Run, Ticket, Worker, locked, title};
+use super::{Request, Run, Ticket, Worker, title};
 use crate::log::log;
 use crate::records::{Assignment, Ending, Goal, How, Outcome, Presence, Verdict, Version, Wanted};
 use crate::setback::Setback;

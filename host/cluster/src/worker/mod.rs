@@ -9,9 +9,10 @@ mod process;
 mod run;
 mod swap;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
+use gale_engine::locked;
 use gale_engine::{Console, Estate, Store};
 use gale_spec::{ComponentId, Secrets};
 use serde::{Deserialize, Serialize};
@@ -92,10 +93,6 @@ pub(crate) struct Worker {
     pub opened: watch::Sender<Option<Open>>,
     /// Why the latest attempt to run came to nothing.
     hindrance: Mutex<Option<String>>,
-}
-
-pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Worker {

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use gale_engine::{Code, Placement, Seat, Trial};
+use gale_engine::{Code, Placement, Seat, Trial, locked};
 use gale_spec::{Component, ComponentId, Plan};
 
-use super::{Worker, locked};
+use super::Worker;
 use crate::catalog::Catalog;
 use crate::definition::{Definition, Shape, load_component};
 use crate::records::{Assignment, Layout};

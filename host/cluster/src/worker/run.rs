@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
-use gale_engine::{Console, Controls, Lease, Level, Options, Outcome, Peer, Stats, TaskContext, Topology};
+use gale_engine::{Console, Controls, Lease, Level, Options, Outcome, Peer, Stats, TaskContext, Topology, locked};
 use gale_spec::Plan;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -14,7 +14,7 @@ use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::{Prepared, Request, Worker, locked, title};
+use super::{Prepared, Request, Worker, title};
 use crate::definition::Shape;
 use crate::network::{self, Line, SILENCE};
 use crate::records::{Assignment, Deed, Generation, Goal, Presence};

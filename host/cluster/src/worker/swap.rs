@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
-use gale_engine::{LEAD, Swap};
+use gale_engine::{LEAD, Swap, locked};
 use gale_spec::ComponentId;
 use tokio::task::JoinSet;
 
 use super::run::{Open, Run, YIELDING};
-use super::{Prepared, Request, Worker, locked};
+use super::{Prepared, Request, Worker};
 use crate::records::{Layout, Presence};
 use crate::setback::Setback;
 

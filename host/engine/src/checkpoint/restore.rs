@@ -1,7 +1,7 @@
 //! Loads a commit into a plan's tasks, however many there are now and whatever their fields.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use gale_spec::{Component, Field, Grouping, ID};
 use tokio::sync::Semaphore;
@@ -15,6 +15,7 @@ use crate::component::SavedSplit;
 use crate::failure::RunError;
 use crate::grouping::{Router, owner, scatter_to_owners};
 use crate::key::Keys;
+use crate::lock::locked;
 use crate::state::Table;
 
 /// What a bolt's task starts with.
@@ -107,7 +108,7 @@ pub(super) async fn load_tables(
             let apply = |batch: &Batch, were_deleted: bool| {
                 let load = |task: usize, batch: Batch| {
                     if is_wanted[task] {
-                        tables[task].lock().unwrap_or_else(PoisonError::into_inner).load(&batch, were_deleted);
+                        locked(&tables[task]).load(&batch, were_deleted);
                     }
                 };
                 if is_spread_alike {
@@ -125,9 +126,7 @@ pub(super) async fn load_tables(
     while let Some(loaded) = loading.join_next().await {
         loaded??;
     }
-    let take = |table: &Mutex<Table>| {
-        std::mem::replace(&mut *table.lock().unwrap_or_else(PoisonError::into_inner), Table::new(&[]))
-    };
+    let take = |table: &Mutex<Table>| std::mem::replace(&mut *locked(table), Table::new(&[]));
     Ok(tables.iter().map(take).collect())
 }
 

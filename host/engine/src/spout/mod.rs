@@ -5,7 +5,7 @@ mod task;
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use crate::backoff::Backoff;
@@ -14,6 +14,7 @@ use crate::component::{Progress, Read, SavedSplit, SpoutFactory, Unparsed};
 use crate::coordinator::Report;
 use crate::executor::{Executor, Remains};
 use crate::failure::{self, Failure, Halt, Subject};
+use crate::lock::locked;
 use crate::mailbox::{Barrier, Message, take_turns};
 use crate::outbox::Outgoing;
 use crate::swap::NewTasks;
@@ -136,7 +137,7 @@ impl SpoutExecutor {
     }
 
     fn pacer(&self) -> Option<MutexGuard<'_, Pacer>> {
-        self.pacer.as_ref().map(|pacer| pacer.lock().unwrap_or_else(PoisonError::into_inner))
+        self.pacer.as_deref().map(locked)
     }
 
     async fn list_splits(&mut self) -> Result<(), Halt> {

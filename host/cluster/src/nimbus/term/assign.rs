@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use gale_engine::locked;
+
 use super::{Errand, RETRY, Survey, Term};
 use crate::config::token;
 use crate::definition::{Definition, Shape};
@@ -13,7 +15,7 @@ use crate::records::{Assignment, Deed, Outcome, Slot, Verdict, Wanted, paths};
 use crate::scheduler::{Host, Schedule, Situation, schedule};
 use crate::setback::Setback;
 use crate::status::View;
-use crate::worker::{self, locked};
+use crate::worker;
 use crate::zookeeper::Tree;
 
 const PING_PATIENCE: Duration = Duration::from_millis(1500);

@@ -6,6 +6,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use gale_engine::locked;
+
 use tokio::task::JoinSet;
 use zookeeper_client::{Client, Error, SessionState};
 
@@ -17,7 +19,6 @@ use crate::log::log;
 use crate::records::{Assignment, Generation, Goal, Presence, Wanted, paths};
 use crate::setback::Setback;
 use crate::status::View;
-use crate::worker::locked;
 use crate::zookeeper::{Tree, optional, put, read};
 use assign::Circumstances;
 
