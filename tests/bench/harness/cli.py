@@ -1,20 +1,15 @@
 """The options, and the order in which everything happens."""
 
 import argparse
-import math
-import signal
-import sys
-from types import FrameType
 
-from . import inputs, machine, report
+from . import command, inputs, machine, report
 from .cluster import GaleCluster
 from .gale import Gale
 from .inputs import WORKLOADS
-from .model import BenchError, Engine, Input, Result
+from .model import Engine, Input, MismatchError, Result
 from .peers import PEERS as OTHER_ENGINES
 from .process import say, scratch
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # Gale's ratio to itself with no commits is what they cost.
 PEERS: dict[str, Engine] = {
     "gale": Gale(),
@@ -24,28 +19,13 @@ PEERS: dict[str, Engine] = {
 CLUSTER_PEERS = ["gale", "flink-two"]
 
 
-class MismatchError(BenchError):
-    """An engine's answer differs from the reference count."""
-
-
 def main() -> int:
     options = _parser().parse_args()
-    for number in STOP_SIGNALS:
-        # A signal that is already ignored, as under nohup, stays so.
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, _stop)
-    try:
-        results = _benchmark(options)
-    except (BenchError, OSError) as error:
-        say(f"error: {error}")
-        return 1 if isinstance(error, MismatchError) else 2
-    print(report.as_json(results) if options.json else report.as_text(results))
-    return 0
+    show = report.as_json if options.json else report.as_text
+    return command.run(lambda: show(_benchmark(options)))
 
 
 def _benchmark(options: argparse.Namespace) -> report.Report:
-    if sys.platform != "linux":
-        raise BenchError("the benchmark needs Linux, to pin the engines to cores")
     cores = machine.choose_cores(options.cores)
     workloads = [WORKLOADS[name] for name in WORKLOADS if name in (options.workload or WORKLOADS)]
     gale = GaleCluster() if options.cluster else Gale()
@@ -86,19 +66,10 @@ def _measure(engine: Engine, data: Input, cores: list[int]) -> Result:
     return result
 
 
-def _stop(number: int, _frame: FrameType | None) -> None:
-    """Unwinds, which ends the children and removes their files. A second signal cannot cut in."""
-    for each in STOP_SIGNALS:
-        signal.signal(each, signal.SIG_IGN)
-    sys.exit(128 + number)
-
-
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        description="Counts words with Gale and its peers on the same input and cores, checks "
-        "that they agree, and prints the ratios. Everything it makes is under target/bench.",
-        epilog="Set GALE to a gale binary to skip `cargo build --release`. The exit status is 1 "
-        "if an engine's answer is wrong, and 2 for any other failure.",
+    parser = command.parser(
+        "Counts words with Gale and its peers on the same input and cores, checks that they "
+        "agree, and prints the ratios."
     )
     add = parser.add_argument
     add("--workload", action="append", choices=list(WORKLOADS), help="repeatable (default: all)")
@@ -109,29 +80,4 @@ def _parser() -> argparse.ArgumentParser:
         help="repeatable (default: all of the same size); none runs Gale alone",
     )
     add("--cluster", action="store_true", help="measure Gale on two workers, not in one process")
-    add("--runs", type=_count, default=3, help="runs to take the median of (default: 3)")
-    add(
-        "--scale",
-        type=_factor,
-        default=1.0,
-        help="multiplies the length of the input; the JVMs need about 1 to warm up (default: 1)",
-    )
-    add("--cores", type=_count, default=2, help="cores to pin every engine to (default: 2)")
-    add("--json", action="store_true", help="print JSON, with every run, instead of tables")
     return parser
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) == 0:
-        raise argparse.ArgumentTypeError(f"{text} is not a whole number above 0")
-    return int(text)
-
-
-def _factor(text: str) -> float:
-    try:
-        value = float(text)
-    except ValueError:
-        value = math.nan
-    if not 0 < value < math.inf:
-        raise argparse.ArgumentTypeError(f"{text} is not a number above 0")
-    return value

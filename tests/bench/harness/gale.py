@@ -19,6 +19,10 @@ class Gale:
         self.binary = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release" / "gale"
 
     def prepare(self) -> None:
+        self.find_or_build()
+        call([self.binary, "build", SPEC])
+
+    def find_or_build(self) -> None:
         if given := os.environ.get("GALE"):
             if not (found := shutil.which(given)):
                 raise BenchError(f"GALE is {given}, which is not an executable file")
@@ -27,7 +31,6 @@ class Gale:
             call(["cargo", "build", "--release"])
         else:
             raise BenchError("cargo not found. Install Rust, or set GALE to a gale binary")
-        call([self.binary, "build", SPEC])
 
     def measure(self, data: Input, cores: list[int], folder: Path) -> Result:
         command = [str(self.binary), "run", str(SPEC), "--set", f"input={data.repeated}"]

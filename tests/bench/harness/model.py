@@ -13,6 +13,10 @@ class BenchError(Exception):
     """A failure that is shown as a message, with no traceback."""
 
 
+class MismatchError(BenchError):
+    """An engine's answer differs from the reference."""
+
+
 @dataclass(frozen=True)
 class Answer:
     """What every engine must agree on. `checksum` is the sum of every running count."""

@@ -83,7 +83,7 @@ def _install(project: str) -> None:
     sources = [SOURCES / "Tally.java", *(SOURCES / project).glob("*.java")]
     compiled = home / "classes" / "WordCount.class"
     if not compiled.exists() or any(s.stat().st_mtime > compiled.stat().st_mtime for s in sources):
-        say(f"Compiling the {project} word count (needs Java 17 or later)")
+        say(f"Compiling the {project} jobs (needs Java 17 or later)")
         javac = ["javac", f"-J{NO_PERF_DATA}", "-proc:none", "-cp", f"{home}/lib/*"]
         call([*javac, "-d", compiled.parent, *sources])
 

@@ -27,6 +27,8 @@ class Trace:
 
     lines: list[tuple[float, str]]
     resident_bytes: int
+    seconds: float
+    log: Path
 
 
 def say(message: str) -> None:
@@ -58,20 +60,32 @@ def call(
             raise BenchError(f"`{' '.join(map(str, command))}` {_ending(status)}")
 
 
-def trace(name: str, command: Command, cwd: Path, cores: list[int], limit_s: float) -> Trace:
-    """Runs an engine on `cores`, with its standard error kept in a log."""
+def trace(
+    name: str,
+    command: Command,
+    cwd: Path,
+    cores: list[int],
+    limit_s: float,
+    output: IO[bytes] | None = None,
+) -> Trace:
+    """Runs an engine on `cores`, with its standard error kept in a log.
+
+    With `output`, what it prints goes there and not into the trace.
+    """
     log = WORK / "logs" / f"{name}.log"
     log.parent.mkdir(parents=True, exist_ok=True)
+    launched = time.monotonic()
     with log.open("wb") as stderr, spawn(command, cwd, subprocess.PIPE, stderr, cores) as child:
         try:
-            lines = _watch(child, limit_s)
+            lines = _watch(child, limit_s, output)
         except TimeoutError:
             raise BenchError(f"{name} did not end within {limit_s:.0f} s{_tail(log)}") from None
+        seconds = time.monotonic() - launched
         _, status, usage = os.wait4(child.pid, 0)
         child.returncode = os.waitstatus_to_exitcode(status)
         if child.returncode:
             raise BenchError(f"{name} {_ending(child.returncode)}{_tail(log)}")
-    return Trace(lines, usage.ru_maxrss * 1024)
+    return Trace(lines, usage.ru_maxrss * 1024, seconds, log)
 
 
 @contextmanager
@@ -114,7 +128,9 @@ def spawn(
             child.wait()
 
 
-def _watch(child: subprocess.Popen[bytes], limit_s: float) -> list[tuple[float, str]]:
+def _watch(
+    child: subprocess.Popen[bytes], limit_s: float, output: IO[bytes] | None
+) -> list[tuple[float, str]]:
     """Stamps the child's lines as they arrive, until it has exited and all of them are read."""
     assert child.stdout
     started = time.monotonic()
@@ -133,6 +149,9 @@ def _watch(child: subprocess.Popen[bytes], limit_s: float) -> list[tuple[float, 
                 chunk = os.read(pipe, 1 << 16)
                 if not chunk:
                     watched.remove(pipe)
+                if output:
+                    output.write(chunk)
+                    continue
                 *whole, rest = (rest + (chunk or b"\n")).split(b"\n")
                 lines += [(now, line.decode(errors="replace")) for line in whole if line]
             elif exited in ready:

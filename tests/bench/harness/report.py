@@ -1,6 +1,7 @@
 """Reduces the runs to medians and ratios, and prints them as tables or JSON."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from statistics import median
 
@@ -65,13 +66,17 @@ def as_json(report: Report) -> str:
 
 
 def as_text(report: Report) -> str:
-    runs = "one run" if report.runs == 1 else f"median of {report.runs} runs"
-    lines = [f"CPU: {report.cpu}, pinned to {','.join(map(str, report.cores))}; {runs}"]
+    lines = [heading(report.cpu, report.cores, report.runs)]
     for section in report.workloads:
         size = f"{section.words:,} words, {section.keys:,} keys"
         title = f"{section.workload}: {size}; every engine has checksum {section.checksum}"
         lines += ["", title, "", *_table(section.engines)]
     return "\n".join(lines)
+
+
+def heading(cpu: str, cores: list[int], runs: int) -> str:
+    basis = "one run" if runs == 1 else f"median of {runs} runs"
+    return f"CPU: {cpu}, pinned to {','.join(map(str, cores))}; {basis}"
 
 
 def millions(rate: float | None) -> str:
@@ -98,6 +103,11 @@ def _table(rows: list[Row]) -> list[str]:
                 f"{row.resident_bytes / 1e6:,.0f} MB",
             )
         )
+    return aligned(cells)
+
+
+def aligned(cells: Sequence[Sequence[str]]) -> list[str]:
+    """The lines of a table whose first row is its header. An empty column is left out."""
     columns = [column for column in zip(*cells, strict=True) if any(column[1:])]
     padded = [
         [(cell.rjust if index else cell.ljust)(max(map(len, column))) for cell in column]
