@@ -1,6 +1,8 @@
 //! The binary as a cluster, on real ZooKeeper and S3 servers that the tests start.
 
 mod chaos;
+#[path = "../e2e/events.rs"]
+mod events;
 mod faults;
 mod feed;
 mod formats;
@@ -16,4 +18,5 @@ mod rig;
 mod safety;
 mod servers;
 mod stores;
+mod time;
 mod up;

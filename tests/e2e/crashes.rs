@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use crate::harness::{Project, assert_running_counts, count_words, genesis, ints, sorted};
 
-fn kills() -> usize {
+pub fn kills() -> usize {
     std::env::var("GALE_KILLS").map_or(30, |kills| kills.parse().unwrap())
 }
 
 /// Starts a run and kills it within `millis`. Returns what it wrote to standard error, and whether it ended first.
-fn run_briefly(project: &Project, random: &mut fastrand::Rng, millis: u64) -> (String, bool) {
+pub fn run_briefly(project: &Project, random: &mut fastrand::Rng, millis: u64) -> (String, bool) {
     let running = project.start();
     std::thread::sleep(Duration::from_micros(random.u64(..millis * 1000)));
     running.signal(libc::SIGKILL);

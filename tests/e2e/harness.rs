@@ -112,6 +112,11 @@ impl Project {
         self.gale(&[&["state", "--json", "test", component], key].concat()).expect(0, &[]).tuples()
     }
 
+    /// That of the run which is going on; null if there is none.
+    pub fn status(&self) -> Value {
+        self.beside(&["status", "test", "--json"]).tuples().pop().unwrap_or_default()
+    }
+
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap()
     }

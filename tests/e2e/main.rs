@@ -2,6 +2,7 @@
 
 mod building;
 mod crashes;
+mod events;
 mod failures;
 mod files;
 mod flow;
@@ -11,5 +12,8 @@ mod refusals;
 mod resuming;
 mod sandbox;
 mod steering;
+mod timers;
 mod topologies;
+mod watermarks;
+mod windows;
 mod wordcount;

@@ -35,10 +35,10 @@ impl<B: Bolt> processor::Guest for Exported<B> {
         instance::call(|bolt: &mut B, frame| {
             (frame.input, frame.keyed, frame.consumed) = (call.input, Some(call.keyed), 0);
             (frame.stop_at_failure, frame.output_budget) = (call.stop_at_failure, call.output_budget as usize);
+            frame.watermark = call.watermark;
             let result = match call.cause {
                 Cause::Tuples(port) => bolt.tuples(port, frame),
                 Cause::Tick | Cause::End => bolt.tick(frame),
-                Cause::Timers => Ok(()),
             };
             let unchanged = KeyedChanges { written: Vec::new(), rows: NO_ROWS, deleted: Vec::new() };
             let step = Step {

@@ -33,6 +33,7 @@ pub struct Description {
     rows: Vec<(&'static str, Fields)>,
     /// Reads the settings, so that one which does not fit its type is refused before any tuple.
     pub(crate) check_settings: Option<fn(&mut Frame) -> Result>,
+    pub(crate) reads_watermark: bool,
     pub ticks: bool,
 }
 
@@ -73,7 +74,10 @@ impl Description {
         let streams = list(&self.streams, |(name, fields, is_direct)| {
             format!(r#"{{"name":{},"fields":{},"direct":{is_direct}}}"#, quoted(name), json(fields))
         });
-        let mut description = format!(r#"{{"version":1,"ports":{ports},"streams":{streams},"ticks":{}"#, self.ticks);
+        let mut description = format!(
+            r#"{{"version":1,"ports":{ports},"streams":{streams},"ticks":{},"watermark":{}"#,
+            self.ticks, self.reads_watermark
+        );
         for (key, fields) in &self.rows {
             let _ = write!(description, r#","{key}":{}"#, json(fields));
         }

@@ -29,6 +29,7 @@ pub struct Frame {
     pub(crate) put_off: Option<Error>,
     pub(crate) input: Batch,
     pub(crate) keyed: Option<KeyedState>,
+    pub(crate) watermark: Option<i64>,
     pub(crate) stop_at_failure: bool,
     pub(crate) output_budget: usize,
     pub(crate) consumed: usize,
@@ -69,6 +70,7 @@ impl Frame {
             put_off: None,
             input: NO_ROWS,
             keyed: None,
+            watermark: None,
             stop_at_failure: false,
             output_budget: usize::MAX,
             consumed: 0,
@@ -89,7 +91,7 @@ impl Frame {
 #[doc(hidden)]
 #[diagnostic::on_unimplemented(
     message = "a handler cannot take `{Self}`",
-    note = "it can take `Output`, `DirectOutput`, `Keyed`, `TaskState`, `Broadcast`, `Settings`, `Task`, `Position` and `Split`"
+    note = "it can take `Output`, `DirectOutput`, `Keyed`, `TaskState`, `Broadcast`, `Settings`, `Watermark`, `Task`, `Position` and `Split`"
 )]
 pub trait Param: Sized {
     fn describe(_: &mut Description, _stream: &'static str, _is_mutable: bool) {}

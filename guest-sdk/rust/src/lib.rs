@@ -17,8 +17,8 @@
 //! ```
 //!
 //! After its tuple, a handler takes whatever it needs, by reference and in any order: [`Output`],
-//! [`DirectOutput`], [`Keyed`], [`TaskState`], [`Broadcast`], [`Settings`] and [`Task`], or in a
-//! spout [`Position`] and [`Split`]. It returns nothing, or a [`Result`].
+//! [`DirectOutput`], [`Keyed`], [`TaskState`], [`Broadcast`], [`Settings`], [`Watermark`] and [`Task`],
+//! or in a spout [`Position`] and [`Split`]. It returns nothing, or a [`Result`].
 
 mod bindings;
 mod bolt;
@@ -32,6 +32,7 @@ mod keyed;
 mod output;
 mod row;
 mod spout;
+mod time;
 mod tuple;
 mod value;
 
@@ -42,8 +43,9 @@ pub use keyed::Keyed;
 pub use output::{DirectOutput, Output};
 pub use row::{Broadcast, Position, TaskState};
 pub use spout::Progress;
+pub use time::{ClockTimer, Time, Timer, Watermark};
 pub use tuple::{State, Tuple};
-pub use value::{Json, RawJson, Time, Value};
+pub use value::{Json, RawJson, Value};
 
 /// What the macros' code calls. None of it is for users.
 #[doc(hidden)]

@@ -1,12 +1,12 @@
 //! The Rust types that a field can have.
 
 use std::ops::{Deref, DerefMut};
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::column::{Reader, Writer};
+use crate::time::Time;
 
 /// A type that a tuple's field can have.
 ///
@@ -28,6 +28,9 @@ use crate::column::{Reader, Writer};
 pub trait Value<'a>: Sized {
     #[doc(hidden)]
     const KIND: &'static str;
+    /// What a field of this type is called, whatever its name in the struct.
+    #[doc(hidden)]
+    const RESERVED_NAME: Option<&'static str> = None;
     /// What a null reads as, if it can be read.
     #[doc(hidden)]
     const NULL: Option<Self> = None;
@@ -37,17 +40,6 @@ pub trait Value<'a>: Sized {
     fn read(column: &Reader<'a>, row: usize) -> Result<Self, String>;
     #[doc(hidden)]
     fn write(&self, column: &mut Writer) -> usize;
-}
-
-/// A moment, in microseconds since 1970, UTC.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Time(pub i64);
-
-impl Time {
-    /// The time on the host's clock.
-    pub fn now() -> Self {
-        Self(SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_micros() as i64))
-    }
 }
 
 /// A nested value, read and written through serde.

@@ -4,10 +4,13 @@ mod discard;
 mod file_bolt;
 mod file_spout;
 mod footprint;
+mod join;
 mod memory;
 mod read;
 mod stdin;
 mod stdout;
+mod timed;
+mod window;
 mod write;
 
 use std::collections::HashMap;
@@ -22,12 +25,14 @@ pub use write::RowPrinter;
 
 type Resolve = fn(&Request<'_>, &mut Claims, &mut Problems) -> Option<(Description, Code)>;
 
-const BUILT_INS: [(Role, &str, Resolve); 5] = [
+const BUILT_INS: [(Role, &str, Resolve); 7] = [
     (Role::Spout, "file", file_spout::resolve),
     (Role::Spout, "stdin", stdin::resolve),
     (Role::Bolt, "file", file_bolt::resolve),
     (Role::Bolt, "stdout", stdout::resolve),
     (Role::Bolt, "discard", discard::resolve),
+    (Role::Bolt, "window", window::resolve),
+    (Role::Bolt, "join", join::resolve),
 ];
 
 /// Finds the built-ins of one spec.

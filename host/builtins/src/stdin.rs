@@ -143,7 +143,8 @@ impl Spout for Stdin {
             let waker = Arc::new(Mutex::new(self.waker.clone()));
             let (current, decoder) = (waker.clone(), Decoder::new(self.source.schema.clone()));
             let reader =
-                Reader::start(split.to_owned(), decoder, move || locked(&current).wake(), || Ok(std::io::stdin()));
+                Reader::start(split.to_owned(), decoder, move || locked(&current).wake(), || Ok(std::io::stdin()))
+                    .of_pipe();
             let settings = self.source.settings.clone();
             Stream {
                 id: fastrand::i64(..),

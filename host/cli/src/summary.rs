@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use gale_cluster::{ComponentProgress, Progress};
-use gale_engine::printable;
+use gale_engine::{Value, printable};
 use indicatif::HumanCount;
 use serde_json::json;
 
@@ -62,7 +62,7 @@ impl<'a> Summary<'a> {
         let headings = &HEADINGS[..HEADINGS.len() - if earlier.is_some() { 0 } else { RATES }];
         [table(headings, 1, self.progress.components.iter().map(row))]
             .into_iter()
-            .chain(self.outages())
+            .chain(self.remarks())
             .collect::<Vec<_>>()
             .join("\n")
     }
@@ -74,13 +74,16 @@ impl<'a> Summary<'a> {
             self.name,
             self.elapsed.as_secs(),
             committed(&self.progress),
-            self.progress.components.iter().map(total).chain(self.outages()).collect::<Vec<_>>().join("; ")
+            self.progress.components.iter().map(total).chain(self.remarks()).collect::<Vec<_>>().join("; ")
         )
     }
 
-    fn outages(&self) -> impl Iterator<Item = String> {
-        self.progress.components.iter().filter_map(|component| {
-            Some(format!("{} is unavailable: {}", component.name, printable(component.counts.unavailable.as_ref()?)))
+    fn remarks(&self) -> impl Iterator<Item = String> {
+        self.progress.components.iter().flat_map(|ComponentProgress { name, counts, .. }| {
+            let outage =
+                counts.unavailable.as_ref().map(|cause| format!("{name} is unavailable: {}", printable(cause)));
+            let late = Some(counts.tuples.late).filter(|late| *late > 0);
+            outage.into_iter().chain(late.map(|late| format!("late tuples at {name}: {}", HumanCount(late))))
         })
     }
 
@@ -118,6 +121,7 @@ pub fn components_json(progress: &Progress) -> serde_json::Map<String, serde_jso
         let facts = json!({
             "digest": digest.as_ref().map(|digest| format!("sha256:{digest}")), "executors": executors, "tasks": tasks,
             "received": counts.tuples.received, "emitted": counts.tuples.emitted, "failed": counts.tuples.failed,
+            "late": counts.tuples.late, "watermark": counts.watermark.map(|time| Value::Time(time).to_text()),
             "keys": counts.keys, "busy_seconds": counts.busy.as_secs_f64(), "unavailable": counts.unavailable,
         });
         (name.clone(), facts)

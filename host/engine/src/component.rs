@@ -7,8 +7,9 @@ use std::{fmt, io};
 use arrow_buffer::ScalarBuffer;
 use async_trait::async_trait;
 
-use crate::batch::Batch;
+use crate::batch::{Batch, Column};
 use crate::mailbox::Waker;
+use crate::state::Delta;
 
 /// Whatever opens a component's tasks.
 #[derive(Clone)]
@@ -49,6 +50,8 @@ pub struct TaskContext {
     pub count: usize,
     /// For each described stream, how many tasks a direct tuple can name; 0 if nobody reads it so.
     pub targets: Vec<u32>,
+    /// For each described stream, whether anything reads it.
+    pub is_read: Vec<bool>,
     /// Whether a bolt gets only committed tuples.
     pub is_committed: bool,
     /// For the log and results.
@@ -146,12 +149,36 @@ pub trait Bolt: Send {
     async fn flush(&mut self) -> Result<Option<Batch>, Fault> {
         Ok(None)
     }
+
+    /// For a bolt that is described with entries. Such a one never crashes, and is never unavailable.
+    fn keeper(&mut self) -> Option<&mut dyn Keeper> {
+        None
+    }
+}
+
+/// A bolt that keeps its keyed state itself, as [`crate::Entries`], and acts as time passes.
+pub trait Keeper {
+    /// Takes in saved entries, given their keys as stored. Their task had closed all up to `watermark`.
+    fn load(&mut self, keys: &Column, entries: &Batch, watermark: i64);
+
+    /// What the next checkpoint must add.
+    fn save(&mut self) -> Option<Delta>;
+
+    /// How many entries there are.
+    fn entries(&self) -> usize;
+
+    /// Whether anything waits for a time up to `limit`, which is past `watermark` if the input is
+    /// quiet, and `i64::MAX` once it has ended.
+    fn has_due(&mut self, limit: i64, watermark: i64) -> bool;
+
+    /// Closes some of that, the earliest first, and returns the time before which tuples are now late.
+    fn close(&mut self, limit: i64, watermark: i64) -> (Step, i64);
 }
 
 /// Why a bolt is called.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
-    /// Tuples came in on this port.
+    /// Tuples came in on this port, or the timers that call it are due.
     Tuples(usize),
     /// The spec's `tick` has passed.
     Tick,
@@ -167,6 +194,8 @@ pub struct Call<'a> {
     pub input: &'a Batch,
     /// Empty unless the port is keyed.
     pub keyed: &'a KeyedState,
+    /// No tuple from before this is expected; [`crate::DAWN`] until there is such a time.
+    pub watermark: i64,
     /// End the call at the first row that fails.
     pub stop_at_failure: bool,
     /// End the call after the row that takes the output past this many bytes.
@@ -204,6 +233,28 @@ pub struct Emitted {
     pub causes: ScalarBuffer<u32>,
     /// For each tuple of a direct stream, the task that gets it.
     pub targets: ScalarBuffer<u32>,
+    /// Each tuple's time, if that is not its cause's.
+    pub times: Option<Column>,
+}
+
+impl Emitted {
+    /// Tuples, each with the input row that caused it.
+    pub fn caused(tuples: Batch, causes: Vec<u32>) -> Self {
+        Self { tuples, causes: causes.into(), ..Self::default() }
+    }
+
+    /// Tuples with times of their own.
+    pub fn timed(tuples: Batch, times: Vec<i64>) -> Self {
+        Self { tuples, times: Some(Column::of_times(times)), ..Self::default() }
+    }
+}
+
+/// A result that cannot be emitted, though no one input row is to blame.
+pub struct Unfit {
+    /// As much of it as there is, as JSON.
+    pub tuple: String,
+    /// What is wrong with it.
+    pub cause: String,
 }
 
 /// An input row that left no output and no change of state.
@@ -230,6 +281,8 @@ pub struct Step {
     pub task_state: Option<Batch>,
     /// In the order of their rows.
     pub failures: Vec<RowFailure>,
+    /// They fail as tuples do.
+    pub unfit: Vec<Unfit>,
 }
 
 /// Opens a spout's tasks.
@@ -292,6 +345,8 @@ pub enum Progress {
     More,
     /// More is on its way, and the spout will use its [`TaskContext::waker`].
     Waiting,
+    /// As `Waiting`, but the source may have nothing for a long time.
+    Listening,
     /// Nothing for now.
     CaughtUp,
     /// Nothing ever again.

@@ -49,6 +49,8 @@ pub(crate) enum Action {
         task: usize,
         split: String,
     },
+    /// All the splits that the spout had at the start are assigned.
+    Assigned(ComponentId),
     Pause(bool),
     /// Every spout is to put in a barrier.
     Start(Barrier),
@@ -69,6 +71,7 @@ struct Source {
     load: Vec<usize>,
     /// The tasks that have yet to say what splits they find.
     unlisted: HashSet<usize>,
+    is_assigned: bool,
     /// Each task has a host, and reads the splits that it finds there.
     is_per_host: bool,
     is_endless: bool,
@@ -288,6 +291,9 @@ impl Coordinator {
                 let task = if source.is_per_host { finder } else { least_busy() };
                 source.load[task] += 1;
                 actions.push(Action::Assign { spout: ComponentId(spout), task, split });
+            }
+            if source.unlisted.is_empty() && !std::mem::replace(&mut source.is_assigned, true) {
+                actions.push(Action::Assigned(ComponentId(spout)));
             }
             if source.backlog == Backlog::Unread && source.unlisted.is_empty() && source.behind == 0 {
                 source.backlog = Backlog::Emitted;

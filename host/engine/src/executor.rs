@@ -8,6 +8,7 @@ use gale_spec::{Component, ComponentId, Plan};
 use tokio::sync::mpsc;
 
 use crate::checkpoint::Snapshot;
+use crate::component::Emitted;
 use crate::coordinator::Report;
 use crate::failure::Halt;
 use crate::lease::Lease;
@@ -18,6 +19,7 @@ use crate::sizer::Sizer;
 use crate::state::Table;
 use crate::stats::{Counters, Totals};
 use crate::swap::Offer;
+use crate::time::{Causes, DAWN, Stamper};
 
 /// What an executor tells its worker.
 pub(crate) enum Event {
@@ -49,6 +51,7 @@ pub(crate) struct Executor {
     pub index: usize,
     pub mailbox: Mailbox,
     pub outbox: Outbox,
+    pub stamper: Stamper,
     pub sizer: Sizer,
     pub counters: Arc<Counters>,
     pub lease: Lease,
@@ -65,6 +68,7 @@ impl Executor {
             index,
             mailbox: Mailbox::new(),
             outbox: Outbox::default(),
+            stamper: Stamper::new(),
             sizer: Sizer::new(),
             counters: Arc::default(),
             lease,
@@ -76,6 +80,16 @@ impl Executor {
 
     pub fn component(&self) -> &Component {
         &self.plan[self.id]
+    }
+
+    /// Queues what the task in `slot` put on a stream, and returns the latest value of its `time` field.
+    pub fn emit(&mut self, slot: usize, stream: usize, emitted: Emitted, causes: &Causes<'_>) -> i64 {
+        if emitted.tuples.rows() == 0 {
+            return DAWN;
+        }
+        let (outgoing, latest) = self.stamper.stamp((&self.plan, self.id), (slot, stream), emitted, causes);
+        self.outbox.push(outgoing);
+        latest
     }
 
     /// If nobody listens, this executor is about to be cancelled.

@@ -3,15 +3,17 @@
 use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 
-use gale_spec::{ComponentId, ERRORS, Plan, Secrets};
+use gale_spec::{ComponentId, ERRORS, Secrets};
 use serde::{Deserialize, Serialize};
 
 use crate::batch::{BatchBuilder, Value};
 use crate::component::{Emitted, Fault, TaskContext};
-use crate::outbox::{Outbox, Outgoing};
-use crate::stats::Counters;
+use crate::executor::Executor;
+use crate::time::Causes;
 
 const SHOWN_CHARACTERS: usize = 1000;
+/// Those of `errors`, before any stamp.
+const ERROR_FIELDS: usize = 5;
 
 /// Why a topology could not start, or go on.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -113,6 +115,10 @@ fn name(task: &TaskContext) -> String {
 pub(crate) enum Subject {
     /// A tuple, as JSON.
     Tuple(String),
+    /// The key whose timer it was, as JSON.
+    Timer(String),
+    /// What would have been emitted, as JSON.
+    Result(String),
     Unparsed {
         raw: Vec<u8>,
         origin: String,
@@ -123,19 +129,20 @@ pub(crate) enum Subject {
 pub(crate) struct Failure {
     pub subject: Subject,
     pub cause: String,
+    /// Its row of the call's input, if it has one.
+    pub row: Option<usize>,
 }
 
 /// Puts a task's failures on its `errors` stream. If nobody reads it, the first stops the topology.
 pub(crate) fn report(
     mut failures: Vec<Failure>,
-    plan: &Plan,
-    id: ComponentId,
     task: &TaskContext,
-    counters: &Counters,
-    outbox: &mut Outbox,
+    causes: &Causes<'_>,
+    executor: &mut Executor,
 ) -> Result<(), Halt> {
+    let Executor { plan, id, counters, outbox, .. } = &*executor;
     failures.iter_mut().for_each(|failure| failure.cause = plan.secrets.hide(&failure.cause));
-    let component = &plan[id];
+    let component = &plan[*id];
     let Some(first) = failures.first() else { return Ok(()) };
     let stream = component.errors_stream();
     if !outbox.is_read(stream) {
@@ -143,30 +150,33 @@ pub(crate) fn report(
         return Err(RunError::failure(first.explain(task)).into());
     }
     counters.failed.fetch_add(failures.len() as u64, Relaxed);
-    let mut tuples = BatchBuilder::new(&component.streams[stream].fields);
-    for Failure { subject, cause } in &failures {
+    let mut tuples = BatchBuilder::new(&component.streams[stream].fields[..ERROR_FIELDS]);
+    for Failure { subject, cause, .. } in &failures {
         let [tuple, raw, origin] = match subject {
-            Subject::Tuple(json) => [Value::Json(json), Value::Null, Value::Null],
+            Subject::Tuple(json) | Subject::Timer(json) | Subject::Result(json) => {
+                [Value::Json(json), Value::Null, Value::Null]
+            }
             Subject::Unparsed { raw, origin } => [Value::Null, Value::Bytes(raw), Value::String(origin)],
             Subject::Tick => [Value::Null; 3],
         };
         tuples.push([Value::String(cause), Value::String(&component.name), tuple, raw, origin]);
     }
-    outbox.push(Outgoing::plain(
-        task.index / component.executors,
-        stream,
-        Emitted { tuples: tuples.finish(), ..Emitted::default() },
-    ));
+    let rows: Option<Vec<u32>> = failures.iter().map(|failure| Some(failure.row? as u32)).collect();
+    let slot = task.index / component.executors;
+    executor.emit(slot, stream, Emitted::caused(tuples.finish(), rows.unwrap_or_default()), causes);
     Ok(())
 }
 
 impl Failure {
     fn explain(&self, task: &TaskContext) -> String {
         let (name, cause) = (name(task), &self.cause);
+        let shown = |text: &str| shortened(text, SHOWN_CHARACTERS);
         let what = match &self.subject {
-            Subject::Tuple(json) => format!("{name} failed on a tuple: {cause}\n  tuple: {}", shortened(json)),
+            Subject::Tuple(json) => format!("{name} failed on a tuple: {cause}\n  tuple: {}", shown(json)),
+            Subject::Timer(json) => format!("{name} failed on a timer: {cause}\n  key: {}", shown(json)),
+            Subject::Result(json) => format!("{name} failed on a result: {cause}\n  result: {}", shown(json)),
             Subject::Unparsed { raw, origin } => {
-                format!("{origin}: {cause}\n  input of {name}: {}", shortened(&String::from_utf8_lossy(raw)))
+                format!("{origin}: {cause}\n  input of {name}: {}", shown(&String::from_utf8_lossy(raw)))
             }
             Subject::Tick => format!("{name} failed on a tick: {cause}"),
         };
@@ -174,6 +184,7 @@ impl Failure {
     }
 }
 
-fn shortened(text: &str) -> String {
-    text.char_indices().nth(SHOWN_CHARACTERS).map_or_else(|| text.to_owned(), |(cut, _)| format!("{}...", &text[..cut]))
+/// `text`, cut after so many characters.
+pub fn shortened(text: &str, characters: usize) -> String {
+    text.char_indices().nth(characters).map_or_else(|| text.to_owned(), |(cut, _)| format!("{}...", &text[..cut]))
 }

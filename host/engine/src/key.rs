@@ -66,10 +66,14 @@ pub(crate) struct Keys {
 
 impl Keys {
     pub fn new(batch: &Batch, columns: &[usize]) -> Self {
-        let first = &batch.columns()[columns[0]];
-        let is_lone_string = columns.len() == 1 && first.kind() == Kind::String;
-        if let (true, None, Values::Variable { offsets, data }) = (is_lone_string, first.nulls(), first.values()) {
-            return Self { offsets: offsets.clone(), data: data.clone() };
+        let lone = if let [only] = columns { Some(&batch.columns()[*only]) } else { None };
+        let is_lone_string = lone.is_some_and(|lone| lone.kind() == Kind::String);
+        match lone.filter(|lone| lone.nulls().is_none()).map(|lone| (lone.kind(), lone.values())) {
+            Some((Kind::String, Values::Variable { offsets, data })) => {
+                return Self { offsets: offsets.clone(), data: data.clone() };
+            }
+            Some((Kind::Int | Kind::Time, Values::Fixed(words))) => return Self::of_words(words),
+            _ => {}
         }
         let (mut offsets, mut data) = (Vec::with_capacity(batch.rows() + 1), Vec::with_capacity(batch.rows() * 9));
         offsets.push(0);
@@ -84,6 +88,17 @@ impl Keys {
             offsets.push(u32::try_from(data.len()).expect("a batch's keys take under 4 GiB"));
         }
         Self { offsets: offsets.into(), data: data.into() }
+    }
+
+    /// As [`encode`] would give, with no branch for each.
+    fn of_words(words: &[u64]) -> Self {
+        let encoded = |word: &u64| {
+            let mut bytes = [1; 9];
+            bytes[1..].copy_from_slice(&word.to_le_bytes());
+            bytes
+        };
+        let data: Vec<[u8; 9]> = words.iter().map(encoded).collect();
+        Self { offsets: (0..words.len() as u32 + 1).map(|row| row * 9).collect(), data: data.into_flattened().into() }
     }
 
     /// Keys that are stored as a column of bytes.

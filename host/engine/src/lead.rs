@@ -153,6 +153,7 @@ impl Lead {
             for action in coordinator.advance(report, Instant::now()) {
                 match action {
                     Action::Assign { spout, task, split } => self.assign(spout, task, split),
+                    Action::Assigned(spout) => self.post.order_all(&Order::Assigned(spout)),
                     Action::Pause(is_paused) => self.post.order_all(&Order::Pause(is_paused)),
                     Action::Start(barrier) => self.post.order_all(&Order::Begin(barrier)),
                     Action::Save(barrier) => self.commit(barrier, std::mem::take(&mut records))?,

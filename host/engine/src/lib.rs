@@ -33,24 +33,27 @@ mod spout;
 mod state;
 mod stats;
 mod swap;
+mod time;
 mod topology;
 mod trial;
 
 pub use batch::{Batch, BatchBuilder, Column, ColumnBuilder, Value, Values, printable};
 pub use checkpoint::{Committed, DroppedState, Mark, Pointer, Register, Rows, Shared, Store};
 pub use component::{
-    Bolt, BoltFactory, Call, Cause, Code, Console, Emitted, Fault, KeyedChanges, KeyedState, Level, Progress, Read,
-    Resumed, RowFailure, SavedSplit, Spout, SpoutFactory, Step, TaskContext, Unparsed,
+    Bolt, BoltFactory, Call, Cause, Code, Console, Emitted, Fault, Keeper, KeyedChanges, KeyedState, Level, Progress,
+    Read, Resumed, RowFailure, SavedSplit, Spout, SpoutFactory, Step, TaskContext, Unfit, Unparsed,
 };
 pub use controls::Controls;
 pub use estate::Estate;
-pub use failure::{Blame, RunError, root_cause};
+pub use failure::{Blame, RunError, root_cause, shortened};
 pub use lease::Lease;
 pub use lock::locked;
 pub use mailbox::Waker;
 pub use mesh::{Channel, Peer, frame};
 pub use placement::{LEAD, Placement, Seat};
+pub use state::{Delta, Entries, RowStore};
 pub use stats::{Commits, Counts, Stats, Totals};
 pub use swap::Swap;
+pub use time::{Agenda, DAWN, micros};
 pub use topology::{Options, Outcome, Topology};
 pub use trial::Trial;

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use gale_spec::{ComponentId, Field, Plan};
+use gale_spec::{ComponentId, Field, Plan, Role};
 
 use crate::bolt::Inlet;
 use crate::executor::{Executor, Reporter, tasks_of};
@@ -42,6 +42,10 @@ pub(crate) fn link(
         linked.push(local);
     }
 
+    let spouts = plan.components.iter().zip(&addresses).filter(|(component, _)| component.role == Role::Spout);
+    let readers: Arc<[Address]> = spouts.flat_map(|(_, addresses)| addresses.iter().cloned()).collect();
+    linked.iter_mut().flatten().for_each(|linked| linked.base.stamper.readers = readers.clone());
+
     let mut links_so_far = vec![0; plan.components.len()];
     for (reader, component) in plan.components.iter().enumerate() {
         let local_tasks: Vec<usize> =
@@ -60,7 +64,7 @@ pub(crate) fn link(
             for Linked { base, .. } in &mut linked[from] {
                 let router = |sender| Router::new(&input.grouping, sender, component.tasks, &local_tasks);
                 let routers = tasks_of(&plan[input.from], base.index).map(router).collect();
-                base.outbox.add_route(input.stream, routers, &addresses[reader], first_inlet + base.index);
+                base.outbox.add_route(input, routers, &addresses[reader], first_inlet + base.index);
             }
             links_so_far[from] += component.executors;
             first_inlet += addresses[from].len();
@@ -79,6 +83,7 @@ pub(crate) fn receivers(linked: &[Vec<Linked>]) -> Receivers {
             address: base.mailbox.address.clone(),
             slots: tasks_of(component, base.index).count(),
             links: base.outbox.link_count(),
+            watermarks: base.plan.watermarks(),
             inlets: inlets.iter().map(|inlet| inlet.input).collect(),
             inputs: component.inputs.iter().map(kinds).collect(),
         };

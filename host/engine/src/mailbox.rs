@@ -13,6 +13,7 @@ use crate::component::SavedSplit;
 use crate::mesh::Remote;
 use crate::placement::ExecutorId;
 use crate::swap::Offer;
+use crate::time::{SplitId, Watermarks};
 
 /// Why a barrier is sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -41,10 +42,16 @@ pub(crate) enum Message {
     Tuples { inlet: usize, slot: usize, batch: Batch },
     /// From the executor behind this inlet, or to a spout from the coordinator.
     Barrier { inlet: usize, barrier: Barrier },
+    /// From the executor behind this inlet, of all that it sends after this.
+    Watermarks { inlet: usize, watermarks: Watermarks },
+    /// To a spout, from the parser that has this watermark: a tuple of the split had this time.
+    Parsed { watermark: usize, split: SplitId, time: i64 },
     /// The receiver on this link has room for more bytes.
     Credit { link: usize, bytes: i64 },
     /// A split for the spout task in this slot.
     Assign { slot: usize, split: SavedSplit },
+    /// To a spout: it has all its splits of those that there were at the start.
+    Assigned,
     /// To a spout: emit nothing for now, or go on.
     Pause(bool),
     /// To a bolt that stages: this epoch's barrier has started, so all that is ahead of it must be let in.

@@ -156,8 +156,11 @@ impl<'a> Opening<'a> {
             let mut tasks = Vec::new();
             for context in self.contexts(&linked.base) {
                 let restored = restored[context.index].take().expect("each local task is restored");
-                linked.base.counters.keys.fetch_add(restored.table.len() as i64, std::sync::atomic::Ordering::Relaxed);
-                tasks.push(BoltTask::open(context, factory.clone(), restored).await.map_err(refuse)?);
+                tasks.push(
+                    BoltTask::open(context, factory.clone(), restored, component, &linked.base.counters)
+                        .await
+                        .map_err(refuse)?,
+                );
             }
             executors.push((linked, tasks));
         }
@@ -174,11 +177,15 @@ pub(crate) fn contexts(
     waker: &Waker,
 ) -> Vec<TaskContext> {
     let (component, targets) = (&plan[id], direct_targets(plan, id));
+    let inputs = || plan.components.iter().flat_map(|reader| &reader.inputs);
+    let is_read = |stream| inputs().any(|input| (input.from, input.stream) == (id, stream));
+    let is_read: Vec<bool> = (0..component.description.streams.len()).map(is_read).collect();
     let context = |index| TaskContext {
         component: component.name.as_str().into(),
         index,
         count: component.tasks,
         targets: targets.clone(),
+        is_read: is_read.clone(),
         is_committed: component.is_committed,
         console: console.clone(),
         waker: waker.clone(),

@@ -2,10 +2,13 @@
 
 use std::collections::VecDeque;
 
+use gale_spec::Input;
+
 use crate::batch::{Batch, Column};
 use crate::component::Emitted;
 use crate::grouping::Router;
 use crate::mailbox::{Address, Barrier, Message};
+use crate::time::Watermarks;
 
 /// What a batch costs beyond its values, so that credit bounds tiny and empty ones too.
 const BATCH_OVERHEAD_BYTES: usize = 256;
@@ -34,6 +37,7 @@ struct Route {
     links: std::ops::Range<usize>,
     /// One for each task of this executor.
     routers: Vec<Router>,
+    takes_watermarks: bool,
 }
 
 /// Tuples that a task emitted and that are still to be sent.
@@ -43,6 +47,8 @@ pub(crate) struct Outgoing {
     pub emitted: Emitted,
     /// The kept fields of the input that the causes point into.
     pub kept: Batch,
+    /// Gale's own fields, for each tuple.
+    pub stamps: Batch,
 }
 
 #[derive(Default)]
@@ -51,6 +57,8 @@ pub(crate) struct Outbox {
     routes: Vec<Route>,
     links_without_credit: usize,
     unsent: VecDeque<Outgoing>,
+    /// The last that were sent, for as long as they stand.
+    watermarks: Watermarks,
 }
 
 impl Outbox {
@@ -58,15 +66,16 @@ impl Outbox {
         self.links.len()
     }
 
-    /// Adds a reader of `stream`, whose executors each know this one by `inlet`.
-    pub fn add_route(&mut self, stream: usize, routers: Vec<Router>, receivers: &[Address], inlet: usize) {
+    /// Adds a bolt's input, whose executors each know this one by `inlet`.
+    pub fn add_route(&mut self, input: &Input, routers: Vec<Router>, receivers: &[Address], inlet: usize) {
         let first = self.links.len();
         self.links.extend(receivers.iter().map(|address| Link {
             address: address.clone(),
             inlet,
             credit: FIRST_CREDIT,
         }));
-        self.routes.push(Route { stream, links: first..self.links.len(), routers });
+        let takes_watermarks = !input.watermarks.is_empty();
+        self.routes.push(Route { stream: input.stream, links: first..self.links.len(), routers, takes_watermarks });
     }
 
     pub fn is_read(&self, stream: usize) -> bool {
@@ -122,9 +131,23 @@ impl Outbox {
                     link.address.send(Message::Tuples { inlet: link.inlet, slot, batch });
                 });
             }
+            // A receiver takes tuples to mean that their sender is quiet no more.
+            self.watermarks.retain(|watermark| watermark.quiet_until.is_none());
             if outgoing.skip(batch.rows()) {
                 self.unsent.push_front(outgoing);
             }
+        }
+    }
+
+    /// Sends them unless they are no news.
+    pub fn send_watermarks(&mut self, watermarks: Watermarks) {
+        assert!(!self.has_unsent(), "a watermark overtakes no tuple");
+        if watermarks != self.watermarks {
+            let routes = self.routes.iter().filter(|route| route.takes_watermarks);
+            for link in routes.flat_map(|route| &self.links[route.links.clone()]) {
+                link.address.send(Message::Watermarks { inlet: link.inlet, watermarks: watermarks.clone() });
+            }
+            self.watermarks = watermarks;
         }
     }
 
@@ -135,20 +158,15 @@ impl Outbox {
 }
 
 impl Outgoing {
-    /// Tuples with nothing kept.
-    pub fn plain(slot: usize, stream: usize, emitted: Emitted) -> Self {
-        Self { slot, stream, emitted, kept: Batch::default() }
-    }
-
-    /// The first tuples, with their kept fields.
+    /// The first tuples, with their kept fields and stamps.
     fn take_some(&self) -> Batch {
         let (Emitted { tuples, causes, .. }, kept) = (&self.emitted, self.kept.columns());
         if kept.is_empty() {
-            return tuples.clone();
+            return tuples.clone().beside(self.stamps.clone());
         }
         let mut bytes = 0;
         let fitting = causes.iter().position(|cause| {
-            bytes += kept.iter().map(|column| column.bytes_at(*cause as usize)).sum::<usize>();
+            bytes += self.kept.bytes_at(*cause as usize);
             bytes > KEPT_BYTES_AT_ONCE
         });
         let rows = fitting.map_or(tuples.rows(), |last| last + 1);
@@ -159,14 +177,15 @@ impl Outgoing {
             rows,
             tuples.columns().iter().map(|column| column.slice(0, rows)).chain(kept.iter().map(copy)).collect(),
         )
+        .beside(self.stamps.slice(0, rows))
     }
 
     /// Leaves out the first `rows` tuples, and says whether there are more.
     fn skip(&mut self, rows: usize) -> bool {
-        let Emitted { tuples, causes, targets } = &mut self.emitted;
+        let Emitted { tuples, causes, targets, .. } = &mut self.emitted;
         let left = tuples.rows() - rows;
         if left > 0 {
-            *tuples = tuples.slice(rows, left);
+            (*tuples, self.stamps) = (tuples.slice(rows, left), self.stamps.slice(rows, left));
             for numbers in [causes, targets].into_iter().filter(|numbers| !numbers.is_empty()) {
                 *numbers = numbers.slice(rows, left);
             }

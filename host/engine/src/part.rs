@@ -116,6 +116,13 @@ impl Part {
     fn pass_on(&self, order: Order) -> Result<(), RunError> {
         match order {
             Order::Assign { spout, task, name, saved } => self.assign(spout, task, name, saved.unwrap_or_default())?,
+            Order::Assigned(spout) => {
+                self.addresses
+                    .get(spout.0)
+                    .into_iter()
+                    .flat_map(HashMap::values)
+                    .for_each(|it| it.send(Message::Assigned));
+            }
             Order::Pause(is_paused) => self.tell(is_spout, || Message::Pause(is_paused)),
             Order::Begin(barrier) => {
                 self.tell(|component| component.is_committed, || Message::BarrierStarted(barrier.epoch));

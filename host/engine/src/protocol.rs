@@ -24,6 +24,8 @@ pub(crate) enum Order {
         name: String,
         saved: Option<SplitRecord>,
     },
+    /// All the splits that this spout had at the start are assigned.
+    Assigned(ComponentId),
     /// The spouts are to emit nothing, or to go on.
     Pause(bool),
     /// The spouts are to put in a barrier.

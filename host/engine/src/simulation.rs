@@ -115,6 +115,7 @@ impl<'a> Run<'a> {
         for action in self.coordinator.advance(report, now) {
             match action {
                 Action::Assign { spout, .. } => self.send(self.nodes.len(), spout.0, Message::Assign),
+                Action::Assigned(_) => {}
                 Action::Pause(_) => unreachable!("nothing asks for a pause"),
                 Action::Start(barrier) => {
                     (0..2).for_each(|spout| self.send(self.nodes.len(), spout, Message::Barrier(0, barrier)))

@@ -21,6 +21,9 @@ pub struct Totals {
     pub emitted: u64,
     /// Tuples that failed, and input that did not parse.
     pub failed: u64,
+    /// Tuples that came too late for a window or a join.
+    #[serde(default)]
+    pub late: u64,
 }
 
 impl Totals {
@@ -29,6 +32,7 @@ impl Totals {
             received: self.received + more.received,
             emitted: self.emitted + more.emitted,
             failed: self.failed + more.failed,
+            late: self.late + more.late,
         }
     }
 
@@ -38,6 +42,7 @@ impl Totals {
             received: self.received.saturating_sub(then.received),
             emitted: self.emitted.saturating_sub(then.emitted),
             failed: self.failed.saturating_sub(then.failed),
+            late: self.late.saturating_sub(then.late),
         }
     }
 }
@@ -54,6 +59,9 @@ pub struct Counts {
     pub busy: Duration,
     /// What a task is waiting for, if one is.
     pub unavailable: Option<String>,
+    /// The earliest watermark that a task has, if any has one.
+    #[serde(default)]
+    pub watermark: Option<i64>,
 }
 
 impl Counts {
@@ -63,6 +71,7 @@ impl Counts {
             keys: self.keys + more.keys,
             busy: self.busy + more.busy,
             unavailable: self.unavailable.or(more.unavailable),
+            watermark: self.watermark.into_iter().chain(more.watermark).min(),
         }
     }
 }
@@ -73,7 +82,9 @@ pub(crate) struct Counters {
     pub received: AtomicU64,
     pub emitted: AtomicU64,
     pub failed: AtomicU64,
+    pub late: AtomicU64,
     pub keys: AtomicI64,
+    pub watermark: Mutex<Option<i64>>,
     busy_nanos: AtomicU64,
     unavailable: Mutex<BTreeMap<usize, String>>,
 }
@@ -91,9 +102,9 @@ impl Counters {
     }
 
     pub fn totals(&self) -> Totals {
-        let [received, emitted, failed] =
-            [&self.received, &self.emitted, &self.failed].map(|count| count.load(Relaxed));
-        Totals { received, emitted, failed }
+        let [received, emitted, failed, late] =
+            [&self.received, &self.emitted, &self.failed, &self.late].map(|count| count.load(Relaxed));
+        Totals { received, emitted, failed, late }
     }
 
     fn counts(&self) -> Counts {
@@ -102,6 +113,7 @@ impl Counters {
             keys: self.keys.load(Relaxed).unsigned_abs(),
             busy: Duration::from_nanos(self.busy_nanos.load(Relaxed)),
             unavailable: locked(&self.unavailable).values().next().cloned(),
+            watermark: *locked(&self.watermark),
         }
     }
 }

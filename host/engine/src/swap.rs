@@ -58,6 +58,7 @@ impl Swap {
             |it: &DroppedState| it.field.is_some() && self.changed.iter().any(|id| self.plan[*id].name == it.component);
         let pairs = running.components.iter().zip(&self.plan.components);
         running.components.len() == self.plan.components.len()
+            && running.parsers == self.plan.parsers
             && self.dropped.iter().all(is_in_place)
             && pairs.into_iter().all(|(old, new)| is_wired_alike(old, new) && self.keeps_state(old, new))
     }
@@ -118,7 +119,9 @@ fn is_wired_alike(old: &Component, new: &Component) -> bool {
         component
             .inputs
             .iter()
-            .map(|input| (input.from, input.stream, input.grouping.clone(), input.fields.clone()))
+            .map(|input| {
+                (input.from, input.stream, input.grouping.clone(), input.fields.clone(), input.watermarks.clone())
+            })
             .collect()
     };
     (&old.name, old.executors, old.tasks, old.is_committed) == (&new.name, new.executors, new.tasks, new.is_committed)

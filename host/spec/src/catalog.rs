@@ -4,6 +4,7 @@ use crate::allow::Allow;
 use crate::description::{Description, Field, Role};
 use crate::document::Limits;
 use crate::node::{Node, SpecPath};
+use crate::plan::Grouping;
 use crate::problem::{Problems, Span};
 use crate::source::Bases;
 
@@ -64,4 +65,10 @@ pub struct Incoming<'a> {
     pub name: &'a str,
     /// All of the stream's fields.
     pub fields: &'a [Field],
+    /// `None` after a fault.
+    pub grouping: Option<&'a Grouping>,
+    /// The place of the grouping.
+    pub span: Span,
+    /// Whether its tuples have an event time, and not their spout's clock.
+    pub has_event_time: bool,
 }

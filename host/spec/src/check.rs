@@ -4,8 +4,9 @@ use crate::catalog::{Catalog, Request};
 use crate::description::Role;
 use crate::document::{Declared, Spec};
 use crate::inputs::DeclaredInput;
-use crate::plan::{Component, ComponentId, ERRORS, Grouping, Plan};
+use crate::plan::{Component, ComponentId, ERRORS, Grouping, LATE, Plan};
 use crate::problem::{Problems, Span, SpecError, suggest};
+use crate::time;
 use crate::wiring::{self, Source};
 
 /// Who waits for whom, by index among the declared components.
@@ -51,6 +52,9 @@ impl Spec {
             if declared.role == Role::Spout {
                 component.after = graph.upstream[index].iter().filter_map(|earlier| ids[*earlier]).collect();
             }
+            if component.description.needs_late_reader {
+                self.check_late_reader(declared, &mut problems);
+            }
             check_direct_readers(&component, &components, &mut problems);
             ids[index] = Some(ComponentId(components.len()));
             components.push(component);
@@ -60,7 +64,18 @@ impl Spec {
             return Err(self.error(problems));
         }
         let (name, secrets) = (self.name.clone(), self.secrets.clone());
-        Ok((Plan { name, workers: self.workers, epoch: self.epoch, components, secrets }, code))
+        let parsers = time::carry(&mut components);
+        Ok((Plan { name, workers: self.workers, epoch: self.epoch, components, parsers, secrets }, code))
+    }
+
+    fn check_late_reader(&self, Declared { name, span, .. }: &Declared, problems: &mut Problems) {
+        let mut inputs = self.components.iter().flat_map(|reader| &reader.inputs);
+        if !inputs.any(|input| input.parts() == (name, Some(LATE))) {
+            let message = format!(
+                "nothing reads the tuples that come too late for `{name}`; have a bolt read `{name}.{LATE}`, or give `{LATE}: drop` under `with`"
+            );
+            problems.add(*span, message);
+        }
     }
 }
 

@@ -1,11 +1,11 @@
 //! What a component says of itself. `wit/README.md` documents the JSON form.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::plan::{ERRORS, ID};
+use crate::plan::{CLOCK_TIMER, ERRORS, ID, SPLIT, TIME, TIMER};
 
 const VERSION: u32 = 1;
 const MAX_LIST_LENGTH: usize = 1024;
@@ -63,6 +63,11 @@ impl Field {
         fields.iter().position(|field| field.name == name)
     }
 
+    /// Whether Gale puts it on tuples for its own use.
+    pub fn is_stamp(&self) -> bool {
+        [TIME, SPLIT].contains(&self.name.as_str())
+    }
+
     /// The kind of each field.
     pub fn kinds(fields: &[Self]) -> Vec<Kind> {
         fields.iter().map(|field| field.kind).collect()
@@ -115,6 +120,25 @@ pub struct Port {
     /// It writes broadcast state, so its inputs need the `all` grouping.
     #[serde(default)]
     pub broadcast: bool,
+    /// It fills a table that other tuples are looked up in. For built-ins.
+    #[serde(skip)]
+    pub is_table: bool,
+}
+
+impl Port {
+    /// Whether a key's timer calls it, and no input.
+    pub fn is_timer(&self) -> bool {
+        is_timer(&self.name)
+    }
+
+    /// Whether it only brings what other tuples are judged by, so that it has no say in the time.
+    pub(crate) fn is_aside(&self) -> bool {
+        self.broadcast || self.is_table
+    }
+}
+
+fn is_timer(name: &str) -> bool {
+    [TIMER, CLOCK_TIMER].contains(&name)
 }
 
 /// One way out of a component.
@@ -157,6 +181,15 @@ pub struct Description {
     pub position: Vec<Field>,
     /// Whether a bolt has a tick handler.
     pub ticks: bool,
+    /// Whether a bolt reads the watermark.
+    pub watermark: bool,
+    /// For a built-in that keeps its keyed state itself, as many entries for each key: the settings
+    /// that give the entries their meaning, by the fields that they concern.
+    #[serde(skip)]
+    pub entry_terms: BTreeMap<String, String>,
+    /// Its stream `late` must be read. For built-ins.
+    #[serde(skip)]
+    pub needs_late_reader: bool,
     /// The ports stand for the spec's inputs, in order. For built-ins that take any fields.
     #[serde(skip)]
     pub port_per_input: bool,
@@ -195,6 +228,16 @@ impl Description {
         self.ports.iter().any(|port| port.broadcast)
     }
 
+    /// Whether it has [`Self::entry_terms`].
+    pub fn has_entries(&self) -> bool {
+        !self.entry_terms.is_empty()
+    }
+
+    pub(crate) fn uses_time(&self) -> bool {
+        let reads_time = |port: &Port| port.name == TIMER || Field::position(&port.fields, TIME).is_some();
+        self.watermark || self.ports.iter().any(reads_time)
+    }
+
     /// Whether the number of tasks can change with no loss of task state.
     pub fn can_rescale(&self) -> bool {
         self.task_state.is_empty() || self.has_broadcast_state() || self.rescales_task_state
@@ -202,28 +245,38 @@ impl Description {
 
     fn validate(&self, role: Role) -> Result<(), String> {
         distinct("settings", self.settings.iter().map(|setting| setting.name.as_str()))?;
-        distinct("ports", self.ports.iter().map(|port| port.name.as_str()))?;
+        distinct("ports", self.ports.iter().filter(|port| !port.is_timer()).map(|port| port.name.as_str()))?;
         distinct("streams", self.streams.iter().map(|stream| stream.name.as_str()))?;
         for port in &self.ports {
-            distinct("fields", Field::names(&port.fields).filter(|name| *name != ID))?;
+            distinct("fields", Field::names(&port.fields).filter(|name| ![ID, TIME].contains(name)))?;
         }
-        for fields in self.streams.iter().map(|stream| &stream.fields).chain([
-            &self.keyed_state,
-            &self.task_state,
-            &self.position,
-        ]) {
+        distinct("fields", Field::names(&self.keyed_state).filter(|name| !is_timer(name)))?;
+        for fields in self.streams.iter().map(|stream| &stream.fields).chain([&self.task_state, &self.position]) {
             distinct("fields", Field::names(fields))?;
         }
+        [TIMER, CLOCK_TIMER].into_iter().try_for_each(|name| self.validate_timer(name))?;
         if self.streams.iter().any(|stream| stream.name == ERRORS) {
             return Err(format!("the stream `{ERRORS}` is Gale's own, for tuples that fail"));
         }
-        if role == Role::Bolt && self.ports.is_empty() {
-            return Err("a bolt needs at least one port".to_owned());
+        if role == Role::Bolt && self.ports.first().is_none_or(Port::is_timer) {
+            return Err("a bolt needs at least one port, and the first must be for tuples".to_owned());
         }
         if role == Role::Spout && !self.ports.is_empty() {
             return Err("a spout has no ports".to_owned());
         }
         Ok(())
+    }
+
+    fn validate_timer(&self, name: &str) -> Result<(), String> {
+        let fields: Vec<&Field> = self.keyed_state.iter().filter(|field| field.name == name).collect();
+        let ports: Vec<&Port> = self.ports.iter().filter(|port| port.name == name).collect();
+        match (&fields[..], &ports[..]) {
+            ([], []) => Ok(()),
+            ([], _) => Err(format!("it has a handler for `{name}`, and no such timer in its keyed state")),
+            (_, []) => Err(format!("its keyed state has a `{name}`, and it has no handler for that")),
+            ([Field { kind: Kind::Time, .. }], [Port { keyed: true, broadcast: false, .. }]) => Ok(()),
+            _ => Err(format!("`{name}` must be one time in its keyed state, with one handler that takes that state")),
+        }
     }
 }
 

@@ -17,6 +17,7 @@ use crate::plan::KEY_GROUPS;
 use crate::problem::{Problems, Span, SpecError};
 use crate::secrets::Secrets;
 use crate::source::{Bases, Source};
+use crate::time::EventTime;
 use crate::units::{Period, Size};
 use crate::{params, yaml};
 
@@ -57,6 +58,8 @@ pub(crate) struct ComponentKeys {
     pub tick: Option<Period>,
     pub retry: Option<Retry>,
     pub deliver: Option<Deliver>,
+    pub time: Option<EventTime>,
+    pub ttl: Option<Period>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -67,7 +70,7 @@ pub(crate) enum Deliver {
 }
 
 const SPOUT_KEYS: [&str; 2] = ["rate", "after"];
-const BOLT_KEYS: [&str; 5] = ["inputs", "keep", "tick", "retry", "deliver"];
+const BOLT_KEYS: [&str; 6] = ["inputs", "keep", "tick", "retry", "deliver", "ttl"];
 
 /// What a WASM component may use up.
 #[derive(Clone, Copy, Debug, Deserialize)]

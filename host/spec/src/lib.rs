@@ -16,6 +16,7 @@ mod plan;
 mod problem;
 mod secrets;
 mod source;
+mod time;
 mod units;
 mod wiring;
 mod yaml;
@@ -27,8 +28,12 @@ pub use document::{Limits, Retry, Spec};
 pub use hosts::Hosts;
 pub use names::{check_host_name, check_name};
 pub use node::{Node, SpecPath};
-pub use plan::{Component, ComponentId, ERRORS, Grouping, ID, Input, KEY_GROUPS, Plan};
+pub use plan::{
+    CLOCK_TIMER, Component, ComponentId, ERRORS, Grouping, ID, Input, KEY_GROUPS, LATE, Plan, SPLIT, TIME, TIMER,
+    Timer, WRITTEN,
+};
 pub use problem::{Problem, Problems, Span, SpecError, suggest};
 pub use secrets::Secrets;
 pub use source::Source;
-pub use units::{Period, Size};
+pub use time::{EventTime, OWN_WATERMARK};
+pub use units::{Period, Size, Slack};

@@ -57,7 +57,7 @@ impl Node {
     }
 
     /// Whether there is a value under `key` or under a slip for it, which is reported as such.
-    pub(crate) fn may_have(&self, key: &str) -> bool {
+    pub fn may_have(&self, key: &str) -> bool {
         self.entries().any(|(name, _, value)| nearest(name, [key]).is_some() && !value.is_null())
     }
 

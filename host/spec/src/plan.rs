@@ -9,6 +9,7 @@ use crate::document::Retry;
 use crate::hosts::Hosts;
 use crate::problem::Span;
 use crate::secrets::Secrets;
+use crate::time::EventTime;
 
 /// Keys hash to this many groups, so it is also the most tasks that a component can have.
 pub const KEY_GROUPS: usize = 720;
@@ -18,6 +19,24 @@ pub const ERRORS: &str = "errors";
 
 /// The field that a bolt with `deliver: committed` can read for a tuple's stable id.
 pub const ID: &str = "$id";
+
+/// The stream of a window or a join for tuples that came after their time.
+pub const LATE: &str = "late";
+
+/// The field that has a tuple's time, on the streams that lead to a bolt which uses time.
+pub const TIME: &str = "$time";
+
+/// The field that says which split a tuple comes of, on the streams that lead to one of [`Plan::parsers`].
+pub const SPLIT: &str = "$split";
+
+/// The field of keyed state that has a key's timer on the tuples' time, and the port that it calls.
+pub const TIMER: &str = "$timer";
+
+/// As [`TIMER`], on the host's clock.
+pub const CLOCK_TIMER: &str = "$clock-timer";
+
+/// The last field of keyed state under `ttl`, which the bolt does not see: when the row was written.
+pub const WRITTEN: &str = "$written";
 
 /// A component's index in [`Plan::components`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
@@ -34,8 +53,23 @@ pub struct Plan {
     pub epoch: Duration,
     /// The spouts, then each bolt after all that it reads.
     pub components: Vec<Component>,
+    /// The bolts with `time` whose watermarks the spouts make, split by split, from the times that
+    /// those bolts report back. The first has the watermark with the index 1, and so on.
+    pub parsers: Vec<ComponentId>,
     /// What no message may show.
     pub secrets: Secrets,
+}
+
+impl Plan {
+    /// How many watermarks there are: that of the tuples' own time, and each parser's.
+    pub fn watermarks(&self) -> usize {
+        self.parsers.len() + 1
+    }
+
+    /// The index of the watermark that the spouts make for this bolt, if it is a parser.
+    pub fn watermark_for(&self, bolt: ComponentId) -> Option<usize> {
+        self.parsers.iter().position(|parser| *parser == bolt).map(|place| place + 1)
+    }
 }
 
 impl std::ops::Index<ComponentId> for Plan {
@@ -79,6 +113,16 @@ pub struct Component {
     pub tick: Option<Duration>,
     /// How a bolt tries a failed tuple again.
     pub retry: Option<Retry>,
+    /// Which of the fields that it emits is the event time.
+    pub time: Option<EventTime>,
+    /// Whether its tuples have an event time, its own or an earlier component's, and not their spout's clock.
+    pub has_event_time: bool,
+    /// The indexes of the watermarks that its readers need.
+    pub watermarks: Vec<usize>,
+    /// The timers that a bolt's keys have.
+    pub timers: Vec<Timer>,
+    /// How long a key's state outlives its last write.
+    pub ttl: Option<Duration>,
 }
 
 impl Component {
@@ -89,8 +133,25 @@ impl Component {
 
     /// The fields that `keep` adds to a described stream.
     pub fn kept_fields(&self, stream: usize) -> &[Field] {
-        &self.streams[stream].fields[self.description.streams[stream].fields.len()..]
+        let Some(described) = self.description.streams.get(stream) else { return &[] };
+        let added = &self.streams[stream].fields[described.fields.len()..];
+        &added[..added.iter().take_while(|field| !field.is_stamp()).count()]
     }
+}
+
+/// A field of keyed state that calls a port when its time has come.
+#[derive(Debug)]
+pub struct Timer {
+    /// It goes by the host's clock, and not by the tuples' time.
+    pub is_on_clock: bool,
+    /// An index into the described keyed state.
+    pub state_column: usize,
+    /// An index into the described ports.
+    pub port: usize,
+    /// The key's fields, and then [`TIME`].
+    pub fields: Vec<Field>,
+    /// For each of the port's fields, its index in [`Self::fields`].
+    pub columns: Vec<usize>,
 }
 
 /// One stream into one port of a bolt.
@@ -110,6 +171,10 @@ pub struct Input {
     pub fields: Vec<Field>,
     /// For each of the port's fields, its index in [`Self::fields`].
     pub columns: Vec<usize>,
+    /// Whether the bolt's time is that of these tuples.
+    pub sets_time: bool,
+    /// The indexes of the watermarks that it holds back.
+    pub watermarks: Vec<usize>,
 }
 
 /// Which of a bolt's tasks gets a tuple. Keys are indexes of the stream's fields.

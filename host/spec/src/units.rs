@@ -12,6 +12,10 @@ const LONGEST: Duration = Duration::from_secs(100 * 365 * 86_400);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Period(pub Duration);
 
+/// A duration that may be zero.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Slack(pub Duration);
+
 /// A number of bytes above zero, such as `64MiB`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Size(pub usize);
@@ -38,11 +42,22 @@ impl<'de> Deserialize<'de> for Period {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_str(WithUnit {
             expected: "a duration above zero with a unit, such as `250ms`, `10s` or `5m`",
-            parse: |text| {
-                humantime::parse_duration(text).ok().filter(|time| !time.is_zero() && *time <= LONGEST).map(Period)
-            },
+            parse: |text| duration(text).filter(|time| !time.is_zero()).map(Period),
         })
     }
+}
+
+impl<'de> Deserialize<'de> for Slack {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_str(WithUnit {
+            expected: "a duration with a unit, such as `0s`, `250ms` or `5m`",
+            parse: |text| duration(text).map(Slack),
+        })
+    }
+}
+
+fn duration(text: &str) -> Option<Duration> {
+    humantime::parse_duration(text).ok().filter(|time| *time <= LONGEST)
 }
 
 impl<'de> Deserialize<'de> for Size {

@@ -5,7 +5,7 @@ use crate::description::{Description, Field, Kind, Port, Stream};
 use crate::document::{ComponentKeys, Declared, Deliver};
 use crate::inputs::{DeclaredInput, GroupingName};
 use crate::node::Node;
-use crate::plan::{self, Component, ComponentId, Grouping, ID, Input};
+use crate::plan::{self, Component, ComponentId, Grouping, ID, Input, TIME, Timer, WRITTEN};
 use crate::problem::{Problems, Span, suggest};
 
 /// An input, and the stream that it names.
@@ -14,6 +14,9 @@ pub(crate) struct Source<'a> {
     from: ComponentId,
     index: usize,
     stream: &'a Stream,
+    has_event_time: bool,
+    /// `None` after a fault.
+    grouping: Option<Grouping>,
 }
 
 impl<'a> Source<'a> {
@@ -28,11 +31,19 @@ impl<'a> Source<'a> {
         let index = names.clone().position(|declared| declared == name);
         let unknown = || format!("`{}` has no stream `{name}`; {}", sender.name, suggest(name, names));
         let index = problems.accept(input.span, index.ok_or_else(unknown))?;
-        Some(Self { input, from, index, stream: &sender.streams[index] })
+        let (stream, has_event_time) = (&sender.streams[index], sender.has_event_time);
+        let source = Self { input, from, index, stream, has_event_time, grouping: None };
+        Some(Self { grouping: source.read_grouping(problems), ..source })
     }
 
-    pub fn incoming(&self) -> Incoming<'a> {
-        Incoming { name: &self.input.source, fields: &self.stream.fields }
+    pub fn incoming(&self) -> Incoming<'_> {
+        Incoming {
+            name: &self.input.source,
+            fields: &self.stream.fields,
+            grouping: self.grouping.as_ref(),
+            span: self.input.grouping_span,
+            has_event_time: self.has_event_time,
+        }
     }
 
     fn column(&self, name: &str) -> Result<usize, String> {
@@ -52,7 +63,7 @@ impl<'a> Source<'a> {
         all(self.input.key.iter().map(|(name, span)| problems.accept(*span, key_column(name))))
     }
 
-    fn grouping(&self, problems: &mut Problems) -> Option<Grouping> {
+    fn read_grouping(&self, problems: &mut Problems) -> Option<Grouping> {
         let (source, span) = (&self.input.source, self.input.grouping_span);
         let name = self.input.grouping?;
         match (self.stream.direct, name == GroupingName::Direct) {
@@ -79,13 +90,15 @@ impl<'a> Source<'a> {
         let Some((name, span)) = &self.input.port else {
             return Some(if description.port_per_input { position } else { 0 });
         };
-        let names = description.ports.iter().filter(|_| !description.port_per_input).map(|port| port.name.as_str());
-        let found = names.clone().position(|port| port == name);
+        let open =
+            || description.ports.iter().enumerate().filter(|(_, port)| !description.port_per_input && !port.is_timer());
+        let (found, names) = (open().find(|(_, port)| port.name == *name), open().map(|(_, port)| port.name.as_str()));
+        let found = found.map(|(index, _)| index);
         problems.accept(*span, found.ok_or_else(|| format!("`{bolt}` has no port `{name}`; {}", suggest(name, names))))
     }
 
-    /// The stream's columns for the port's fields.
-    fn fit(&self, bolt: &str, port: &Port, is_committed: bool, problems: &mut Problems) -> Option<Vec<usize>> {
+    /// Checks that the stream has what the port needs.
+    fn fit(&self, bolt: &str, port: &Port, is_committed: bool, problems: &mut Problems) {
         let (source, span) = (&self.input.source, self.input.grouping_span);
         match self.input.grouping {
             Some(grouping) if port.keyed && grouping != GroupingName::Fields => {
@@ -102,21 +115,28 @@ impl<'a> Source<'a> {
             }
             _ => {}
         }
-        let column = |Field { name, kind }: &Field| {
-            match (name == ID, is_committed && *kind == Kind::String) {
-                (true, true) => return Ok(self.stream.fields.len()),
-                (true, false) => {
-                    return Err(format!("`{bolt}` reads `{ID}`, which is a string that needs `deliver: committed`"));
-                }
-                _ => {}
-            }
-            let column = self.column(name).map_err(|cause| format!("`{bolt}` reads `{name}`, but {cause}"))?;
-            match self.stream.fields[column].kind {
-                emitted if emitted == *kind => Ok(column),
-                emitted => Err(format!("`{bolt}` reads `{name}` as {kind}, but `{source}` emits it as {emitted}")),
-            }
-        };
-        all(port.fields.iter().map(|field| problems.accept(self.input.span, column(field))))
+        for field in &port.fields {
+            let fits = match field.name.as_str() {
+                ID if is_committed && field.kind == Kind::String => Ok(()),
+                ID => Err(format!("`{bolt}` reads `{ID}`, which is a string that needs `deliver: committed`")),
+                TIME if field.kind == Kind::Time => Ok(()),
+                TIME => Err(format!("`{bolt}` reads `{TIME}` as {}, and it is a time", field.kind)),
+                _ => column_for(bolt, field, &format!("`{source}`"), &self.stream.fields).map(drop),
+            };
+            problems.accept(self.input.span, fits);
+        }
+    }
+}
+
+/// Where a field that `bolt` reads is among those of `source`.
+fn column_for(bolt: &str, Field { name, kind }: &Field, source: &str, fields: &[Field]) -> Result<usize, String> {
+    let Some(column) = Field::position(fields, name) else {
+        let hint = suggest(name, Field::names(fields));
+        return Err(format!("`{bolt}` reads `{name}`, but {source} has no field `{name}`; {hint}"));
+    };
+    match fields[column].kind {
+        emitted if emitted == *kind => Ok(column),
+        emitted => Err(format!("`{bolt}` reads `{name}` as {kind}, but {source} emits it as {emitted}")),
     }
 }
 
@@ -130,23 +150,83 @@ fn all<T>(results: impl Iterator<Item = Option<T>>) -> Option<Vec<T>> {
 pub(crate) fn wire(
     declared: &Declared,
     keys: &ComponentKeys,
-    description: Description,
+    mut description: Description,
     sources: &[Source<'_>],
     is_whole: bool,
     problems: &mut Problems,
 ) -> Option<Component> {
     let name = &declared.name;
     let is_committed = keys.deliver.map_or(description.prefers_committed, |deliver| deliver == Deliver::Committed);
+    let (inputs, key) = wire_inputs(declared, &description, sources, is_committed, is_whole, problems);
+    if keys.tick.is_some() && !description.ticks {
+        problems.add(declared.node.span_of("tick"), format!("`{name}` has no tick handler"));
+    }
+    let mut streams = description.streams.clone();
+    if let Some(field) = streams.iter().flat_map(|stream| &stream.fields).find(|field| field.is_stamp()) {
+        problems.add(declared.with.span, format!("the field name `{}` is Gale's own", field.name));
+    }
+    if let Some(keep) = declared.node.get("keep").filter(|keep| !keep.is_null()) {
+        if description.has_entries() {
+            problems.add(keep.span, format!("`{name}` makes each result of many tuples, so it can keep no fields"));
+        }
+        is_whole.then(|| add_kept_fields(name, keep, sources, &mut streams, problems))?;
+    }
+    if let Some((time, node)) = keys.time.as_ref().zip(declared.node.get("time")) {
+        time.check(name, node, &streams, problems);
+    }
+    streams.push(plan::errors_stream());
+    let timers = key.as_ref().map_or(Vec::new(), |key| wire_timers(declared, &description, key, problems));
+    if keys.ttl.is_some() {
+        add_ttl(declared, &mut description, problems);
+    }
+    Some(Component {
+        name: name.clone(),
+        span: declared.span,
+        role: declared.role,
+        executors: declared.executors,
+        tasks: declared.tasks,
+        hosts: declared.hosts.clone(),
+        has_event_time: keys.time.is_some()
+            || inputs.iter().any(|input| {
+                input.sets_time && sources.iter().any(|source| source.from == input.from && source.has_event_time)
+            }),
+        description,
+        streams,
+        inputs,
+        key: key.unwrap_or_default(),
+        is_committed,
+        rate: keys.rate,
+        after: Vec::new(),
+        tick: keys.tick.map(|tick| tick.0),
+        retry: keys.retry,
+        time: keys.time.clone(),
+        watermarks: Vec::new(),
+        timers,
+        ttl: keys.ttl.map(|ttl| ttl.0),
+    })
+}
+
+/// The inputs, whose fields are laid out once the whole plan is known, and the key if there is one.
+fn wire_inputs(
+    declared: &Declared,
+    description: &Description,
+    sources: &[Source<'_>],
+    is_committed: bool,
+    is_whole: bool,
+    problems: &mut Problems,
+) -> (Vec<Input>, Option<Vec<Field>>) {
+    let name = &declared.name;
     let (mut inputs, mut key, mut fed) = (Vec::new(), None, vec![false; description.ports.len()]);
+    let mut ranks = Vec::new();
     for (position, source) in sources.iter().enumerate() {
-        let grouping = source.grouping(problems);
-        let Some(port) = source.port(name, position, &description, problems) else {
+        let Some(port) = source.port(name, position, description, problems) else {
             fed.fill(true);
             continue;
         };
         fed[port] = true;
-        let columns = source.fit(name, &description.ports[port], is_committed, problems);
-        if let (true, Some(Grouping::Fields(columns))) = (description.ports[port].keyed, &grouping) {
+        source.fit(name, &description.ports[port], is_committed, problems);
+        let Some(grouping) = source.grouping.clone() else { continue };
+        if let (true, Grouping::Fields(columns)) = (description.ports[port].keyed, &grouping) {
             let fields: Vec<Field> = columns.iter().map(|column| source.stream.fields[*column].clone()).collect();
             let (first, first_fields) = key.get_or_insert((&source.input.source, fields.clone()));
             let (kinds, expected) = (Field::kinds(&fields), &Field::kinds(first_fields));
@@ -160,42 +240,54 @@ pub(crate) fn wire(
                 problems.add(source.input.grouping_span, message);
             }
         }
-        if let (Some(grouping), Some(columns)) = (grouping, columns) {
-            let mut fields = source.stream.fields.clone();
-            fields.extend(columns.contains(&fields.len()).then(|| Field::new(ID, Kind::String)));
-            let (name, from, stream) = (source.input.source.clone(), source.from, source.index);
-            inputs.push(Input { name, from, stream, grouping, port, fields, columns });
-        }
+        ranks.push((!description.ports[port].is_aside(), source.has_event_time));
+        inputs.push(Input {
+            name: source.input.source.clone(),
+            from: source.from,
+            stream: source.index,
+            grouping,
+            port,
+            fields: Vec::new(),
+            columns: Vec::new(),
+            sets_time: false,
+            watermarks: Vec::new(),
+        });
     }
-    for (port, _) in description.ports.iter().zip(fed).filter(|(_, fed)| is_whole && !fed) {
+    // Rules and tables have no say beside other inputs, and neither has a clock beside event time.
+    inputs.iter_mut().zip(&ranks).for_each(|(input, rank)| input.sets_time = Some(rank) == ranks.iter().max());
+    for (port, _) in description.ports.iter().zip(fed).filter(|(port, fed)| is_whole && !fed && !port.is_timer()) {
         let message = format!("no input goes to the port `{0}` of `{name}`; add `port: {0}` to one", port.name);
         problems.add(declared.node.span_of("inputs"), message);
     }
-    if keys.tick.is_some() && !description.ticks {
-        problems.add(declared.node.span_of("tick"), format!("`{name}` has no tick handler"));
+    (inputs, key.map(|(_, fields)| fields))
+}
+
+fn wire_timers(declared: &Declared, description: &Description, key: &[Field], problems: &mut Problems) -> Vec<Timer> {
+    let fields = [key, &[Field::new(TIME, Kind::Time)]].concat();
+    let wire = |(index, port): (usize, &Port)| {
+        let column = |field| column_for(&declared.name, field, "its timer, which has only the key,", &fields);
+        Some(Timer {
+            is_on_clock: port.name == plan::CLOCK_TIMER,
+            state_column: Field::position(&description.keyed_state, &port.name)?,
+            port: index,
+            columns: all(port
+                .fields
+                .iter()
+                .map(|field| problems.accept(declared.node.span_of("inputs"), column(field))))?,
+            fields: fields.clone(),
+        })
+    };
+    description.ports.iter().enumerate().filter(|(_, port)| port.is_timer()).filter_map(wire).collect()
+}
+
+fn add_ttl(declared: &Declared, description: &mut Description, problems: &mut Problems) {
+    let (name, span) = (&declared.name, declared.node.span_of("ttl"));
+    if description.has_entries() {
+        problems.add(span, format!("`{name}` frees its state by itself, so it takes no `ttl`"));
+    } else if description.keyed_state.is_empty() {
+        problems.add(span, format!("`ttl` is for keyed state, and `{name}` has none"));
     }
-    let mut streams = description.streams.clone();
-    if let Some(keep) = declared.node.get("keep").filter(|keep| !keep.is_null()) {
-        is_whole.then(|| add_kept_fields(name, keep, sources, &mut streams, problems))?;
-    }
-    streams.push(plan::errors_stream());
-    Some(Component {
-        name: name.clone(),
-        span: declared.span,
-        role: declared.role,
-        executors: declared.executors,
-        tasks: declared.tasks,
-        hosts: declared.hosts.clone(),
-        description,
-        streams,
-        inputs,
-        key: key.map_or(Vec::new(), |(_, fields)| fields),
-        is_committed,
-        rate: keys.rate,
-        after: Vec::new(),
-        tick: keys.tick.map(|tick| tick.0),
-        retry: keys.retry,
-    })
+    description.keyed_state.push(Field::new(WRITTEN, Kind::Time));
 }
 
 /// Under `keep: all`, a field that the bolt emits itself wins. Naming one is a fault.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_buffer::ToByteSlice;
 use async_trait::async_trait;
-use gale_engine::{Batch, Bolt, BoltFactory, Call, Cause, Fault, KeyedChanges, RowFailure, Step, TaskContext};
+use gale_engine::{Batch, Bolt, BoltFactory, Call, Cause, DAWN, Fault, KeyedChanges, RowFailure, Step, TaskContext};
 
 use crate::bindings::{processor, types};
 use crate::boundary::{self, lend};
@@ -60,7 +60,7 @@ impl Bolt for Instance {
             },
             input,
             keyed: processor::KeyedState { keys: call.keyed.keys.to_byte_slice(), known: &call.keyed.known, rows },
-            watermark: None,
+            watermark: Some(call.watermark).filter(|time| *time != DAWN),
             stop_at_failure: call.stop_at_failure,
             output_budget: call.output_budget as u32,
         };
@@ -104,13 +104,13 @@ impl Instance {
                 .map(|state| boundary::batch("the task state", state, &description.task_state, Some(1)))
                 .transpose()?,
             failures: check_failures(&self.sandbox, step.failures, consumed, call.stop_at_failure)?,
+            unfit: Vec::new(),
         })
     }
 
     fn check_row_sizes(&self, rows: &Batch) -> Result<(), Fault> {
         let limit = self.loaded.rules.limits.row;
-        let size = |row| rows.columns().iter().map(|column| column.bytes_at(row)).sum::<usize>();
-        if rows.bytes() > limit.0 && (0..rows.rows()).any(|row| size(row) > limit.0) {
+        if rows.bytes() > limit.0 && (0..rows.rows()).any(|row| rows.bytes_at(row) > limit.0) {
             return Err(boundary::breach(format!("a key's state is larger than its `limits.row` of {limit}")));
         }
         Ok(())

@@ -6,6 +6,9 @@ use syn::{Error, ImplItem, ImplItemFn, Item, Result, Type};
 
 use crate::handler::{Duty, Handler};
 
+/// The function that each timer calls, and its port.
+const TIMERS: [(&str, &str); 2] = [("timer", "$timer"), ("clock_timer", "$clock-timer")];
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum World {
     Bolt,
@@ -46,10 +49,12 @@ impl Component {
             if let ImplItem::Fn(function) = item
                 && let Some(duty) = duty(world, function)
             {
-                handlers.push(Handler::parse(duty, &mut function.sig)?);
+                let mut handler = Handler::parse(duty, &mut function.sig)?;
+                handler.timer = TIMERS.iter().find(|(name, _)| handler.ident == name).map(|(_, port)| *port);
+                handlers.push(handler);
             }
         }
-        if handlers.iter().all(|handler| handler.duty != main) {
+        if handlers.iter().all(|handler| handler.duty != main || handler.timer.is_some()) {
             let needed = if world == World::Bolt {
                 "a bolt needs a function `process`, or one marked `#[port]`"
             } else {
@@ -57,7 +62,7 @@ impl Component {
             };
             return Err(Error::new_spanned(&block.self_ty, needed));
         }
-        handlers.sort_by_key(|handler| handler.ident != "process");
+        handlers.sort_by_key(|handler| (handler.timer.is_some(), handler.ident != "process"));
         Ok(Self { owner: Some((*block.self_ty).clone()), handlers })
     }
 
@@ -141,7 +146,7 @@ fn duty(world: World, function: &mut ImplItemFn) -> Option<Duty> {
     }
     match (world, function.sig.ident.to_string().as_str()) {
         (_, "open") => Some(Duty::Open),
-        (World::Bolt, "process") => Some(Duty::Port),
+        (World::Bolt, "process" | "timer" | "clock_timer") => Some(Duty::Port),
         (World::Bolt, "tick") => Some(Duty::Tick),
         (World::Spout, "next") => Some(Duty::Next),
         (World::Spout, "splits") => Some(Duty::Splits),

@@ -34,13 +34,18 @@ impl Param {
     fn misuse(&self, duty: Duty) -> Option<&'static str> {
         let may_change = matches!(duty, Duty::Port | Duty::Tick | Duty::Next);
         match self.kind().as_str() {
-            "Keyed" if duty != Duty::Port => Some("only a handler of tuples has a key, and so keyed state"),
+            "Keyed" if duty != Duty::Port => {
+                Some("only a handler of tuples or of a timer has a key, and so keyed state")
+            }
             "Broadcast" if self.is_mutable && duty != Duty::Port => {
                 Some("only a handler of tuples may write broadcast state")
             }
             "Output" | "DirectOutput" if !may_change => Some("this handler cannot emit"),
             "TaskState" | "Broadcast" if matches!(duty, Duty::Next | Duty::Splits | Duty::Committed) => {
                 Some("a spout's state is its `Position`")
+            }
+            "Watermark" if !matches!(duty, Duty::Port | Duty::Tick) => {
+                Some("only a bolt's handlers of tuples, timers and ticks have a watermark")
             }
             "Position" | "Split" if !matches!(duty, Duty::Next | Duty::Committed) => {
                 Some("only a spout's `next` and `committed` have a split")
@@ -66,6 +71,8 @@ pub struct Handler {
     pub duty: Duty,
     pub ident: Ident,
     pub takes_self: bool,
+    /// For the handler of a timer, the name of its port.
+    pub timer: Option<&'static str>,
     tuple: Option<Type>,
     params: Vec<Param>,
 }
@@ -74,7 +81,8 @@ impl Handler {
     /// Also takes the `#[stream]` marks off the parameters, since they mean nothing to the compiler.
     pub fn parse(duty: Duty, signature: &mut Signature) -> Result<Self> {
         let takes_self = signature.receiver().is_some();
-        let mut handler = Self { duty, ident: signature.ident.clone(), takes_self, tuple: None, params: Vec::new() };
+        let mut handler =
+            Self { duty, ident: signature.ident.clone(), takes_self, timer: None, tuple: None, params: Vec::new() };
         for argument in &mut signature.inputs {
             let FnArg::Typed(argument) = argument else { continue };
             let marks: Vec<_> =
@@ -107,14 +115,18 @@ impl Handler {
             }
         }
         if duty == Duty::Port && handler.tuple.is_none() {
-            return Err(Error::new_spanned(&signature.ident, "the first parameter must be the tuple, by value"));
+            return Err(Error::new_spanned(
+                &signature.ident,
+                "the first parameter must be the tuple, or for a timer its key, by value",
+            ));
         }
         Ok(handler)
     }
 
     /// Statements that add to `description`.
     pub fn describe(&self, is_default_port: bool) -> TokenStream {
-        let name = if is_default_port { "default".to_owned() } else { self.ident.unraw().to_string() };
+        let given = self.timer.or(is_default_port.then_some("default"));
+        let name = given.map_or_else(|| self.ident.unraw().to_string(), str::to_owned);
         let port =
             self.tuple.iter().map(|tuple| quote!(description.add_port(#name, <#tuple as ::gale::Tuple>::FIELDS);));
         let params = self.params.iter().map(|Param { ty, is_mutable, stream }| quote!(<#ty as ::gale::internal::Param>::describe(description, #stream, #is_mutable);));

@@ -36,7 +36,10 @@ impl<'a> Field<'a> {
         let (Self { ty, name, .. }, has_default) = (self, self.default.is_some());
         quote_spanned! {ty.span()=>
             ::gale::internal::FieldInfo {
-                name: #name,
+                name: match <#ty as ::gale::Value>::RESERVED_NAME {
+                    Some(reserved) => reserved,
+                    None => #name,
+                },
                 kind: <#ty as ::gale::Value>::KIND,
                 is_required: !(#has_default | <#ty as ::gale::Value>::IS_NULLABLE),
             }

@@ -11,6 +11,7 @@ use std::fs::{File, Metadata};
 use std::io::{self, Seek, SeekFrom};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use async_trait::async_trait;
 use gale_engine::{
@@ -28,6 +29,8 @@ use position::{Position, lineage};
 
 /// How much is read between two bookmarks that are remembered.
 const BOOKMARK_SPACING: u64 = 32 << 20;
+/// Under event time files are read side by side. Each has a thread and buffers, so only so many stay open.
+const OPEN_READERS: usize = 32;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -112,7 +115,8 @@ impl Source {
             return Ok(Open {
                 name,
                 status: None,
-                reading: Reading::Once(Reader::start(label, Decoder::new(schema), wake, || File::open(path))),
+                last_read: Instant::now(),
+                reading: Reading::Once(Reader::start(label, Decoder::new(schema), wake, || File::open(path)).of_pipe()),
             });
         }
         let mut file = followed.as_ref().map_or_else(|| File::open(&path), |followed| followed.file.try_clone())?;
@@ -124,7 +128,7 @@ impl Source {
             Some(followed) => Reading::Following(Follower::new(label, followed, schema, decoder)?),
             None => Reading::Once(Reader::start(label, decoder, wake, || Ok(file))),
         };
-        Ok(Open { name, status, reading })
+        Ok(Open { name, status, reading, last_read: Instant::now() })
     }
 }
 
@@ -163,6 +167,7 @@ struct Open {
     /// `None` for a pipe.
     status: Option<Metadata>,
     reading: Reading,
+    last_read: Instant,
 }
 
 impl Open {
@@ -182,6 +187,21 @@ struct FileSpout {
     source: Arc<Source>,
     task: TaskContext,
     open: HashMap<String, Open>,
+}
+
+impl FileSpout {
+    /// Closes the file that was read longest ago, if too many are open. It goes on from its bookmark.
+    fn make_room(&mut self) {
+        let readers = self.open.iter().filter(|(_, open)| open.status.is_some() && !self.source.follows);
+        let oldest = readers.min_by_key(|(_, open)| open.last_read).map(|(split, _)| split.clone());
+        if let Some(split) = oldest.filter(|_| self.open.len() >= OPEN_READERS)
+            && let Some(open) = self.open.remove(&split)
+            && let Some(input) = locked(&self.source.inputs).0.get_mut(&split)
+        {
+            open.leave_bookmark(&self.source.memory);
+            input.bookmark = open.bookmark().clone();
+        }
+    }
 }
 
 #[async_trait]
@@ -213,9 +233,11 @@ impl Spout for FileSpout {
             };
             let (source, waker, name) = (self.source.clone(), self.task.waker.clone(), input.name.clone());
             let open = off_thread(move || source.open(input, waker)).await.map_err(|error| unreadable(&name, error))?;
+            self.make_room();
             self.open.insert(split.to_owned(), open);
         }
         let open = self.open.get_mut(split).expect("it is open by now");
+        open.last_read = Instant::now();
         let offset_before = open.bookmark().offset;
         let mut read = match &mut open.reading {
             Reading::Once(reader) => reader.read(limit)?,

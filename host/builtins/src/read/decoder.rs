@@ -14,7 +14,7 @@ pub(super) const MAX_RECORD_BYTES: usize = 16 << 20;
 const LOW_BYTES: usize = 128 << 10;
 /// A file with no LF in this many bytes, but with CRs, is taken to end its lines with CR.
 const LINE_END_PROBE_BYTES: usize = 64 << 10;
-const BOM: &[u8] = "\u{feff}".as_bytes();
+pub(super) const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// Bytes that are still to be decoded.
 #[derive(Clone, Copy)]
@@ -42,7 +42,7 @@ impl<'a> Rest<'a> {
     }
 }
 
-/// A record that has been dealt with.
+/// A record that has been dealt with, or several with no fault.
 pub(super) struct Record {
     pub length: usize,
     pub lines: u64,
@@ -152,7 +152,9 @@ impl Decoder {
         if let Some((line_end, parser)) = &mut self.layout {
             rest.line_end = *line_end;
             while has_whole_record && tuples.rows() + rejects.len() < limit {
-                let Some(Record { length, lines, fault }) = parser.record(rest, &self.schema, &mut tuples) else {
+                let most = limit - tuples.rows() - rejects.len();
+                let Some(Record { length, lines, fault }) = parser.records(rest, most, &self.schema, &mut tuples)
+                else {
                     has_whole_record = false;
                     break;
                 };
@@ -225,14 +227,17 @@ pub(super) fn text(bytes: &[u8]) -> Result<&str, String> {
 }
 
 impl Parser {
-    /// Deals with the first record, if it is all here.
+    /// Deals with the first record, if it is all here, and perhaps with more, up to `most`.
     #[inline]
-    fn record(&mut self, rest: Rest<'_>, schema: &Schema, tuples: &mut BatchBuilder) -> Option<Record> {
-        let (line, length) = rest.line()?;
-        let parsed = match self {
-            Self::Lines => text(line).map(|line| tuples.push([Value::String(line)])),
-            Self::Jsonl(parser) => text(line).and_then(|line| parser.parse(line, schema, tuples)),
-            Self::Csv(parser) => return parser.record(rest, schema, tuples),
+    fn records(&mut self, rest: Rest<'_>, most: usize, schema: &Schema, tuples: &mut BatchBuilder) -> Option<Record> {
+        let (parsed, length) = match self {
+            Self::Lines => {
+                rest.line().map(|(line, length)| (text(line).map(|line| tuples.push([Value::String(line)])), length))?
+            }
+            Self::Jsonl(parser) => rest
+                .line()
+                .map(|(line, length)| (text(line).and_then(|line| parser.parse(line, schema, tuples)), length))?,
+            Self::Csv(parser) => return parser.records(rest, most, schema, tuples),
         };
         Some(Record { length, lines: 1, fault: parsed.err() })
     }

@@ -26,6 +26,8 @@ pub(crate) struct Reader {
     /// What messages call the input.
     name: String,
     feed: Feed,
+    /// It reads a pipe, whose writer may have nothing to say.
+    is_pipe: bool,
     pub decoder: Decoder,
 }
 
@@ -37,7 +39,11 @@ impl Reader {
         wake: impl Fn() + Send + 'static,
         open: impl FnOnce() -> io::Result<R> + Send + 'static,
     ) -> Self {
-        Self { name, feed: Feed::start(open, wake), decoder }
+        Self { name, feed: Feed::start(open, wake), is_pipe: false, decoder }
+    }
+
+    pub fn of_pipe(self) -> Self {
+        Self { is_pipe: true, ..self }
     }
 
     pub fn read(&mut self, limit: usize) -> Result<Read, Fault> {
@@ -50,7 +56,12 @@ impl Reader {
             }
         }
         let read = decode(&mut self.decoder, &self.name, limit)?;
-        Ok(if read.progress == Progress::Waiting && !is_dry { Read { progress: Progress::More, ..read } } else { read })
+        let progress = match read.progress {
+            Progress::Waiting if !is_dry => Progress::More,
+            Progress::Waiting if self.is_pipe => Progress::Listening,
+            progress => progress,
+        };
+        Ok(Read { progress, ..read })
     }
 }
 

@@ -15,11 +15,13 @@ pub(super) enum DecimalMark {
     Comma,
 }
 
-#[inline]
+/// An int that is written with digits alone, after any minus.
+#[inline(always)]
+pub(super) fn digits(text: &str) -> Option<i64> {
+    atoi_simd::parse::<i64, false, false>(text.as_bytes()).ok()
+}
+
 pub(super) fn int(text: &str, mark: Option<DecimalMark>) -> Result<i64, &'static str> {
-    if let Ok(int) = text.parse() {
-        return Ok(int);
-    }
     let with = |mark| match shift(&plain(text, mark)?, 0)? {
         (int, true) => Ok(int),
         (_, false) => Err("is not a whole number"),

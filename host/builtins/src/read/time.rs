@@ -38,6 +38,7 @@ pub(super) fn parse(text: &str, pattern: Option<&str>) -> Result<i64, &'static s
     Ok(time.as_microsecond())
 }
 
+#[inline]
 pub(super) fn in_range(micros: i64) -> Result<i64, &'static str> {
     Timestamp::from_microsecond(micros).map(|_| micros).map_err(|_| "is past the year 9999; is its unit right?")
 }

@@ -170,6 +170,7 @@ impl RowPrinter {
             cause: Cause::Tuples(0),
             input,
             keyed: &KeyedState::default(),
+            watermark: gale_engine::DAWN,
             stop_at_failure: false,
             output_budget: usize::MAX,
         };

@@ -81,8 +81,9 @@ impl Shape {
 
     pub fn component_mut(&mut self, name: &str) -> Result<&mut Outline, Setback> {
         let names = self.components.iter().map(|component| component.name.as_str());
-        let unknown = Setback::Command(format!("it has no component `{name}`; {}", suggest(name, names)));
-        self.components.iter_mut().find(|component| component.name == name).ok_or(unknown)
+        let unknown = || Setback::Command(format!("it has no component `{name}`; {}", suggest(name, names.clone())));
+        let place = names.clone().position(|known| known == name).ok_or_else(unknown)?;
+        Ok(&mut self.components[place])
     }
 
     pub fn digests(&self) -> impl Iterator<Item = &str> {
@@ -102,6 +103,7 @@ impl Outline {
         self.digest = wasm.map(|wasm| wasm.digest().to_owned());
         self.can_rescale = description.can_rescale();
         self.state = [&description.keyed_state[..], &description.task_state, &description.position].concat();
+        self.state.retain(|field| field.name != gale_spec::WRITTEN);
     }
 
     /// Whether the two would write over each other's parts.

@@ -154,7 +154,7 @@ impl Wanted {
             (_, Some(ran)) if ran.definition == version.definition => (ran.parent, ran.is_resized),
             _ => (ran.map(|ran| ran.version), false),
         };
-        let mut lines: Vec<String> = difference.iter().take(LINES_OF_DIFFERENCE).map(|line| shortened(line)).collect();
+        let mut lines: Vec<String> = difference.iter().take(LINES_OF_DIFFERENCE).map(|line| first_line(line)).collect();
         lines
             .extend(difference.len().checked_sub(LINES_OF_DIFFERENCE + 1).map(|more| format!("and {} more", more + 1)));
         let (time, definition) = (format!("{:.0}", jiff::Timestamp::now()), version.definition.clone());
@@ -285,7 +285,7 @@ impl Wanted {
                 self.now.ending = Some(ending);
             }
             (Verdict::Refused(setback), Some(fallback)) => {
-                self.note(|entry| entry.refusal = Some(shortened(&setback.to_string())));
+                self.note(|entry| entry.refusal = Some(first_line(&setback.to_string())));
                 let is_kept = matches!(self.now.goal, Goal::Stopping { .. }) || fallback.goal != Goal::Killed;
                 self.now = Standing { goal: if is_kept { self.now.goal } else { Goal::Killed }, ..fallback };
                 self.refusal = Some((version, setback));
@@ -297,9 +297,6 @@ impl Wanted {
     }
 }
 
-fn shortened(text: &str) -> String {
-    let line = text.lines().next().unwrap_or_default();
-    line.char_indices()
-        .nth(CHARACTERS_A_LINE)
-        .map_or_else(|| line.to_owned(), |(cut, _)| format!("{}...", &line[..cut]))
+fn first_line(text: &str) -> String {
+    gale_engine::shortened(text.lines().next().unwrap_or_default(), CHARACTERS_A_LINE)
 }

@@ -21,7 +21,7 @@ impl ColumnBuilder {
     }
 
     /// Adds a null, or a value of the column's kind.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, value: Value<'_>) {
         match (self.kind, value) {
             (Kind::Bool, Value::Bool(flag)) => self.words.push(flag.into()),
@@ -36,6 +36,7 @@ impl ColumnBuilder {
         self.nulls.append(!matches!(value, Value::Null));
     }
 
+    #[inline]
     fn push_bytes(&mut self, bytes: &[u8]) {
         self.data.extend_from_slice(bytes);
         self.offsets.push(u32::try_from(self.data.len()).expect("a column holds under 4 GiB"));
@@ -75,6 +76,11 @@ impl BatchBuilder {
         self.rows
     }
 
+    /// The size of their text and bytes.
+    pub fn variable_bytes(&self) -> usize {
+        self.columns.iter().map(|column| column.data.len()).sum()
+    }
+
     /// Adds a tuple, with a value for each field.
     #[inline]
     pub fn push<'a>(&mut self, values: impl IntoIterator<Item = Value<'a>>) {
@@ -90,6 +96,18 @@ impl BatchBuilder {
             Err(_) => self.columns.iter_mut().for_each(|column| column.truncate(self.rows)),
         }
         result
+    }
+
+    /// As [`Self::try_push`], for a `fill` that cannot fail.
+    pub fn push_with(&mut self, fill: impl FnOnce(&mut [ColumnBuilder])) {
+        fill(&mut self.columns);
+        self.rows += 1;
+    }
+
+    /// Adds as many tuples as `fill` returns, which pushes at least so many values to each column.
+    pub fn push_columns(&mut self, fill: impl FnOnce(&mut [ColumnBuilder]) -> usize) {
+        self.rows += fill(&mut self.columns);
+        self.columns.iter_mut().for_each(|column| column.truncate(self.rows));
     }
 
     /// The batch.

@@ -66,6 +66,20 @@ impl Column {
         Self { kind, nulls: Some(NullBuffer::new_null(rows)), values }
     }
 
+    /// A column of ints or of times, which are all the same.
+    pub(crate) fn filled(kind: Kind, value: Option<i64>, rows: usize) -> Self {
+        value.map_or_else(|| Self::null(kind, rows), |value| Self::of_words(kind, vec![value; rows]))
+    }
+
+    /// A column of times.
+    pub fn of_times(times: Vec<i64>) -> Self {
+        Self::of_words(Kind::Time, times)
+    }
+
+    fn of_words(kind: Kind, words: Vec<i64>) -> Self {
+        Self { kind, nulls: None, values: Values::Fixed(Buffer::from_vec(words).into()) }
+    }
+
     /// The kind of the values.
     pub fn kind(&self) -> Kind {
         self.kind
@@ -103,8 +117,9 @@ impl Column {
         }
     }
 
+    /// Whether a row has no value.
     #[inline]
-    pub(crate) fn is_null(&self, row: usize) -> bool {
+    pub fn is_null(&self, row: usize) -> bool {
         self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
     }
 
@@ -127,6 +142,12 @@ impl Column {
                 }
             }
         }
+    }
+
+    /// One row's value, if it is a time.
+    #[inline]
+    pub fn time(&self, row: usize) -> Option<i64> {
+        if let Value::Time(time) = self.get(row) { Some(time) } else { None }
     }
 
     pub(crate) fn slice(&self, start: usize, rows: usize) -> Self {

@@ -25,6 +25,11 @@ impl Batch {
         Self { rows, columns }
     }
 
+    /// `rows` tuples with these fields, and no values.
+    pub fn null(fields: &[Field], rows: usize) -> Self {
+        Self::new(rows, Vec::new()).refit(&[], fields)
+    }
+
     /// How many tuples there are.
     pub fn rows(&self) -> usize {
         self.rows
@@ -40,6 +45,11 @@ impl Batch {
         self.columns.iter().map(Column::bytes).sum()
     }
 
+    /// The size of one tuple's values.
+    pub fn bytes_at(&self, row: usize) -> usize {
+        self.columns.iter().map(|column| column.bytes_at(row)).sum()
+    }
+
     /// `rows` tuples, from `start` on.
     pub fn slice(&self, start: usize, rows: usize) -> Self {
         Self { rows, columns: self.columns.iter().map(|column| column.slice(start, rows)).collect() }
@@ -50,13 +60,19 @@ impl Batch {
         Self { rows: self.rows, columns: columns.iter().map(|column| self.columns[*column].clone()).collect() }
     }
 
+    /// The columns before this one, and the rest.
+    pub fn split_columns(&self, at: usize) -> (Self, Self) {
+        let (first, rest) = self.columns.split_at(at);
+        (Self { rows: self.rows, columns: first.to_vec() }, Self { rows: self.rows, columns: rest.to_vec() })
+    }
+
     /// A copy of these tuples, in this order.
     pub fn gather(&self, rows: &[u32]) -> Self {
         Self { rows: rows.len(), columns: self.columns.iter().map(|column| column.gather(rows)).collect() }
     }
 
     /// The same rows with the fields `to`, each taken from `from` by its name and kind, or else null.
-    pub(crate) fn refit(&self, from: &[Field], to: &[Field]) -> Self {
+    pub fn refit(&self, from: &[Field], to: &[Field]) -> Self {
         let column = |field: &Field| match from.iter().position(|old| old == field) {
             Some(column) => self.columns[column].clone(),
             None => Column::null(field.kind, self.rows),
@@ -65,7 +81,7 @@ impl Batch {
     }
 
     /// The same rows, with the fields of `other` after their own.
-    pub(crate) fn beside(mut self, other: Self) -> Self {
+    pub fn beside(mut self, other: Self) -> Self {
         self.columns.extend(other.columns);
         Self::new(self.rows, self.columns)
     }

@@ -24,7 +24,7 @@ pub enum Value<'a> {
 impl Value<'_> {
     /// The value of a fixed kind that a word stands for.
     #[inline]
-    pub(crate) fn of_word(kind: Kind, word: u64) -> Self {
+    pub fn of_word(kind: Kind, word: u64) -> Self {
         match kind {
             Kind::Bool => Self::Bool(word != 0),
             Kind::Float => Self::Float(f64::from_bits(word)),
@@ -52,6 +52,13 @@ impl Value<'_> {
             // In valid JSON a raw line break can only be white space.
             Self::Json(text) => text.split(['\n', '\r']).for_each(|part| out.extend_from_slice(part.as_bytes())),
         }
+    }
+
+    /// What [`Self::write_text`] writes.
+    pub fn to_text(self) -> String {
+        let mut text = Vec::new();
+        self.write_text(&mut text);
+        String::from_utf8_lossy(&text).into_owned()
     }
 
     /// Writes the value as JSON. What JSON has no kind for is a string, as are `NaN` and `inf`.

@@ -1,10 +1,11 @@
-//! An executor's queued tuples: aligns barriers, joins small batches and decides on credit.
+//! An executor's queued tuples: aligns barriers, keeps watermarks behind their tuples, joins small batches and decides on credit.
 
 use std::collections::VecDeque;
 
 use crate::batch::Batch;
 use crate::mailbox::Barrier;
 use crate::outbox::{FIRST_CREDIT, cost};
+use crate::time::{Watermark, Watermarks};
 
 const JOINED_BYTES: i64 = 1 << 19;
 /// A link's window holds this many of the receiver's calls.
@@ -14,15 +15,48 @@ struct Inlet {
     input: usize,
     /// The sender's credit, plus what it has sent that is not yet taken.
     granted: i64,
-    /// Once its barrier is here, what comes after it, by slot.
-    held: Option<Vec<(usize, Batch)>>,
+    /// Once its barrier is here, what comes after it.
+    held: Option<Vec<Held>>,
+    /// The watermarks that are in force, and then those that wait for earlier tuples. Never empty.
+    stretches: VecDeque<Stretch>,
+    /// How many have gone before those.
+    past_stretches: usize,
+}
+
+enum Held {
+    Tuples(usize, Batch),
+    Watermarks(Watermarks),
+}
+
+/// What came on an inlet from one set of watermarks to the next.
+#[derive(Default)]
+struct Stretch {
+    /// Empty at the start.
+    watermarks: Watermarks,
+    has_had_tuples: bool,
+    queued_batches: usize,
+}
+
+impl Inlet {
+    fn drop_spent_stretches(&mut self) {
+        while self.stretches.len() > 1 && self.stretches.pop_front_if(|first| first.queued_batches == 0).is_some() {
+            self.past_stretches += 1;
+        }
+    }
+}
+
+#[derive(Clone)]
+struct Queued {
+    inlet: usize,
+    stretch: usize,
+    batch: Batch,
 }
 
 pub(crate) struct Inbox {
     inlets: Vec<Inlet>,
     inputs: usize,
-    /// For each task and input, the batches from before the barrier, with their inlets.
-    queues: Vec<VecDeque<(usize, Batch)>>,
+    /// For each task and input, the batches from before the barrier.
+    queues: Vec<VecDeque<Queued>>,
     /// The queues that hold anything, which take turns.
     ready: VecDeque<usize>,
     barrier: Option<Barrier>,
@@ -33,7 +67,11 @@ pub(crate) struct Inbox {
 impl Inbox {
     /// `inlet_inputs` has the input that each inlet carries.
     pub fn new(tasks: usize, inputs: usize, inlet_inputs: impl Iterator<Item = usize>, widest_window: usize) -> Self {
-        let inlets: Vec<Inlet> = inlet_inputs.map(|input| Inlet { input, granted: FIRST_CREDIT, held: None }).collect();
+        let inlet = |input| {
+            let stretches = VecDeque::from([Stretch::default()]);
+            Inlet { input, granted: FIRST_CREDIT, held: None, stretches, past_stretches: 0 }
+        };
+        let inlets: Vec<Inlet> = inlet_inputs.map(inlet).collect();
         let (queues, barriers_due) = (vec![VecDeque::new(); tasks * inputs], inlets.len());
         Self {
             inlets,
@@ -47,14 +85,40 @@ impl Inbox {
     }
 
     pub fn add(&mut self, inlet: usize, slot: usize, batch: Batch) {
-        if let Some(held) = &mut self.inlets[inlet].held {
-            return held.push((slot, batch));
+        let Inlet { input, held, stretches, past_stretches, .. } = &mut self.inlets[inlet];
+        if let Some(held) = held {
+            return held.push(Held::Tuples(slot, batch));
         }
-        let queue = slot * self.inputs + self.inlets[inlet].input;
+        let last = stretches.len() - 1;
+        stretches[last].has_had_tuples = true;
+        stretches[last].queued_batches += 1;
+        let queue = slot * self.inputs + *input;
         if self.queues[queue].is_empty() {
             self.ready.push_back(queue);
         }
-        self.queues[queue].push_back((inlet, batch));
+        self.queues[queue].push_back(Queued { inlet, stretch: *past_stretches + last, batch });
+    }
+
+    /// They take the place of any that no tuple has followed, so they need no credit.
+    pub fn add_watermarks(&mut self, inlet: usize, watermarks: Watermarks) {
+        let inlet = &mut self.inlets[inlet];
+        if let Some(held) = &mut inlet.held {
+            held.pop_if(|last| matches!(last, Held::Watermarks(_)));
+            return held.push(Held::Watermarks(watermarks));
+        }
+        inlet.stretches.pop_back_if(|last| !last.has_had_tuples);
+        inlet.stretches.push_back(Stretch { watermarks, ..Stretch::default() });
+        inlet.drop_spent_stretches();
+    }
+
+    /// The watermark with this index, of all that is not yet taken from the inputs that hold it back.
+    pub fn watermark(&self, index: usize, holds_back: impl Fn(usize) -> bool) -> Watermark {
+        let own = |inlet: &Inlet| {
+            let Stretch { watermarks, has_had_tuples, .. } = &inlet.stretches[0];
+            let sent = watermarks.get(index).copied().unwrap_or(Watermark::UNKNOWN);
+            if *has_had_tuples { Watermark::at(sent.time) } else { sent }
+        };
+        self.inlets.iter().filter(|inlet| holds_back(inlet.input)).map(own).fold(Watermark::ENDED, Watermark::join)
     }
 
     pub fn add_barrier(&mut self, inlet: usize, barrier: Barrier) {
@@ -77,8 +141,11 @@ impl Inbox {
     pub fn release(&mut self) {
         (self.barrier, self.barriers_due) = (None, self.inlets.len());
         for inlet in 0..self.inlets.len() {
-            for (slot, batch) in self.inlets[inlet].held.take().unwrap_or_default() {
-                self.add(inlet, slot, batch);
+            for held in self.inlets[inlet].held.take().unwrap_or_default() {
+                match held {
+                    Held::Tuples(slot, batch) => self.add(inlet, slot, batch),
+                    Held::Watermarks(watermarks) => self.add_watermarks(inlet, watermarks),
+                }
             }
         }
     }
@@ -89,12 +156,15 @@ impl Inbox {
         let index = self.ready.pop_front()?;
         let queue = &mut self.queues[index];
         let (mut batches, mut taken_rows, mut taken_bytes) = (Vec::new(), 0, 0);
-        while let Some((inlet, batch)) = queue.pop_front_if(|(_, next)| {
+        while let Some(Queued { inlet, stretch, batch }) = queue.pop_front_if(|Queued { batch: next, .. }| {
             batches.is_empty() || (taken_rows + next.rows() <= rows && taken_bytes + cost(next) <= JOINED_BYTES)
         }) {
             let call_bytes = cost(&batch) * rows as i64 / batch.rows().max(1) as i64;
             let window = (call_bytes * CALLS_IN_A_WINDOW).clamp(1, self.widest_window);
-            let granted = &mut self.inlets[inlet].granted;
+            let from = &mut self.inlets[inlet];
+            from.stretches[stretch - from.past_stretches].queued_batches -= 1;
+            from.drop_spent_stretches();
+            let granted = &mut from.granted;
             *granted -= cost(&batch);
             // Credit goes back in lumps, to save messages.
             if *granted <= window * 3 / 4 {
@@ -143,6 +213,23 @@ mod tests {
 
         inbox.release();
         assert_eq!((taken_rows(&mut inbox), inbox.aligned()), (Some(10), None));
+    }
+
+    #[test]
+    fn a_watermark_waits_for_all_that_came_before_it_and_tuples_end_a_quiet() {
+        let (mut inbox, quiet) = (Inbox::new(2, 1, [0].into_iter(), 1000), Watermark { time: 7, quiet_until: Some(9) });
+        let watermark = |inbox: &Inbox| inbox.watermark(0, |_| true);
+        inbox.add(0, 0, rows(1));
+        inbox.add(0, 1, rows(2));
+        inbox.add_watermarks(0, vec![Watermark::at(5)]);
+        inbox.add(0, 0, rows(4));
+        inbox.add_watermarks(0, vec![quiet]);
+        inbox.add_barrier(0, BARRIER);
+        inbox.add(0, 0, rows(8));
+        assert_eq!((taken_rows(&mut inbox), watermark(&inbox)), (Some(5), Watermark::UNKNOWN));
+        assert_eq!((taken_rows(&mut inbox), watermark(&inbox)), (Some(2), quiet));
+        inbox.release();
+        assert_eq!(watermark(&inbox), Watermark::at(7));
     }
 
     #[test]

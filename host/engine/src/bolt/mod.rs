@@ -1,24 +1,27 @@
 //! A bolt's executor: runs its tasks one call at a time, whenever there is work and credit.
 
 mod inbox;
+mod job;
+mod passing_time;
 mod stage;
 mod task;
+mod timers;
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use crate::batch::Batch;
 use crate::checkpoint::{Snapshot, Staged};
-use crate::component::Cause;
 use crate::coordinator::Report;
 use crate::executor::{Executor, Remains};
 use crate::failure::Halt;
 use crate::mailbox::{Address, Barrier, Message, Occasion, take_turns};
 use crate::sizer::MAX_ROWS;
 use crate::swap::{NewTasks, Offer};
+use crate::time::{Watermark, Watermarks};
 pub(crate) use inbox::Inbox;
+use job::{Duty, Job};
 pub(crate) use stage::Stage;
-use task::Job;
 pub(crate) use task::{BoltTask, NewBolt};
 
 /// How long state is copied out at a time.
@@ -32,6 +35,15 @@ pub(crate) struct Inlet {
     pub input: usize,
     pub sender: Address,
     pub link: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Running,
+    /// The input has ended, and the timers that are left fire.
+    Closing,
+    /// Its last tuples are sent, or its last ticks queued, so it has no more ticks or timers.
+    Done,
 }
 
 pub(crate) struct BoltExecutor {
@@ -48,8 +60,11 @@ pub(crate) struct BoltExecutor {
     stage: Option<Stage>,
     /// That of the latest barrier, until all its keyed state is copied out.
     snapshot: Option<Snapshot>,
-    /// Its last tuples are sent, or its last ticks queued, so it has no more ticks.
-    is_done: bool,
+    /// Those of the tuples that its tasks have yet to get.
+    watermarks: Watermarks,
+    last_tuples: Instant,
+    clock_had_turn: bool,
+    phase: Phase,
     is_finished: bool,
 }
 
@@ -64,6 +79,9 @@ impl BoltExecutor {
         let inputs = inlets.iter().map(|inlet| inlet.input);
         let inbox = Inbox::new(tasks.len(), base.component().inputs.len(), inputs, widest_window);
         Self {
+            watermarks: vec![Watermark::UNKNOWN; base.plan.watermarks()],
+            last_tuples: Instant::now(),
+            clock_had_turn: false,
             base,
             tasks,
             inlets,
@@ -73,7 +91,7 @@ impl BoltExecutor {
             last_tick: Instant::now(),
             stage,
             snapshot: None,
-            is_done: false,
+            phase: Phase::Running,
             is_finished: false,
         }
     }
@@ -96,10 +114,10 @@ impl BoltExecutor {
             }
             self.base.outbox.send();
             self.copy_state(COPYING);
-            self.queue_tick();
             self.stage_arrivals().await?;
-            let has_tuples = self.stage.as_ref().map_or(self.inbox.has_tuples(), Stage::has_committed);
-            let has_work = has_tuples || !self.jobs.is_empty() || self.base.outbox.has_unsent();
+            self.follow_time();
+            self.queue_tick();
+            let has_work = self.has_tuples() || !self.jobs.is_empty() || self.base.outbox.has_unsent();
             if has_work && self.base.outbox.has_credit() {
                 self.work().await?;
                 take_turns().await;
@@ -111,15 +129,22 @@ impl BoltExecutor {
                 }
             } else if let Some(barrier) = self.inbox.aligned() {
                 self.pass(barrier).await?;
-            } else if let Some(message) = self.base.mailbox.take(self.next_tick).await {
+            } else if let Some(message) =
+                self.base.mailbox.take(self.next_tick.into_iter().chain(self.clock_deadline()).min()).await
+            {
                 self.receive(message);
             }
         }
     }
 
+    fn has_tuples(&self) -> bool {
+        self.stage.as_ref().map_or(self.inbox.has_tuples(), Stage::has_committed)
+    }
+
     fn receive(&mut self, message: Message) {
         match message {
             Message::Tuples { inlet, slot, batch } => self.inbox.add(inlet, slot, batch),
+            Message::Watermarks { inlet, watermarks } => self.inbox.add_watermarks(inlet, watermarks),
             Message::Barrier { inlet, barrier } => {
                 // A barrier starts only once the one before it is committed.
                 self.stage.iter_mut().for_each(|stage| stage.commit(barrier.epoch - 1));
@@ -130,28 +155,33 @@ impl BoltExecutor {
             Message::Committed(epoch) => self.stage.iter_mut().for_each(|stage| stage.commit(epoch)),
             Message::Offer(offer) => self.base.offer = Some(offer),
             Message::Finish => self.is_finished = true,
-            Message::Assign { .. } | Message::Pause(_) | Message::Wake => {}
+            Message::Assign { .. } | Message::Assigned | Message::Parsed { .. } | Message::Pause(_) | Message::Wake => {
+            }
         }
     }
 
-    /// Passes the barrier on and hands over the state, unless the last ticks must come first.
+    /// Passes the barrier on and hands over the state, unless the last timers and ticks must come first.
     async fn pass(&mut self, mut barrier: Barrier) -> Result<(), Halt> {
         barrier.is_last &= self.stage.as_ref().is_none_or(Stage::is_empty);
-        if barrier.is_last && !std::mem::replace(&mut self.is_done, true) {
+        if barrier.is_last && self.phase != Phase::Done {
+            let is_end = barrier.occasion == Occasion::End;
             self.next_tick = None;
-            if barrier.occasion == Occasion::End {
-                self.queue_for_each_task(Cause::End);
+            self.phase = if is_end && self.phase == Phase::Running { Phase::Closing } else { Phase::Done };
+            if is_end && self.phase == Phase::Done {
+                self.queue_for_each_task(Duty::End);
             }
             return Ok(());
         }
+        self.clock_had_turn = false;
         self.base.outbox.send_barrier(barrier);
         self.base.lease.renew()?;
         let mut snapshot = self.base.snapshot(barrier);
         for task in &mut self.tasks {
             task.flush().await?;
         }
+        let watermarks = self.arrived_watermarks();
         if let Some(stage) = &mut self.stage {
-            snapshot.staged = stage.seal(barrier.epoch).await?;
+            snapshot.staged = stage.seal(barrier.epoch, watermarks).await?;
             stage.is_on_probation = barrier.swaps_to.is_some();
         }
         snapshot.tasks = self.tasks.iter_mut().map(BoltTask::begin_snapshot).collect();
@@ -185,7 +215,7 @@ impl BoltExecutor {
                 .tasks
                 .iter_mut()
                 .zip(&mut self.tasks)
-                .for_each(|(own, task)| own.keyed = task.table.finish_delta());
+                .for_each(|(own, task)| own.keyed = own.keyed.take().or(task.table.finish_delta()));
             self.base.report_passed(snapshot);
         }
     }
@@ -216,12 +246,12 @@ impl BoltExecutor {
     /// Ticks keep their beat, but missed ones are not made up for. The next is set only once the
     /// last is through, and at least half a period on, so that ticks never crowd out tuples.
     fn queue_tick(&mut self) {
-        let Some(period) = self.base.component().tick.filter(|_| !self.is_done) else { return };
+        let Some(period) = self.base.component().tick.filter(|_| self.phase == Phase::Running) else { return };
         let now = Instant::now();
         match self.next_tick {
             Some(due) if due <= now => {
                 (self.last_tick, self.next_tick) = (due, None);
-                self.queue_for_each_task(Cause::Tick);
+                self.queue_for_each_task(Duty::Tick);
             }
             None if self.jobs.is_empty() && !self.base.outbox.has_unsent() && self.base.outbox.has_credit() => {
                 self.next_tick = Some((self.last_tick + period).max(now + period / 2))
@@ -230,12 +260,12 @@ impl BoltExecutor {
         }
     }
 
-    fn queue_for_each_task(&mut self, cause: Cause) {
+    fn queue_for_each_task(&mut self, duty: Duty) {
         for (slot, task) in self.tasks.iter_mut().enumerate() {
             // A run that resumes may be past a task's last tick.
             if self.base.component().description.ticks && !task.has_ended {
-                task.has_ended = cause == Cause::End;
-                self.jobs.push_back(Job::without_tuples(slot, cause));
+                task.has_ended = duty == Duty::End;
+                self.jobs.push_back(Job::without_rows(slot, duty));
             }
         }
     }
@@ -251,15 +281,16 @@ impl BoltExecutor {
                     .map(|Staged { task, input, batch }| (task / executors, input, batch)),
                 None => self.take_arrivals(self.base.sizer.rows()),
             };
-            self.jobs
-                .extend(next.map(|(slot, input, batch)| Job::of_tuples(slot, input, self.base.component(), batch)));
+            self.jobs.extend(next.map(|(slot, input, batch)| Job::of_rows(slot, Duty::Input(input), batch)));
+            (self.last_tuples, self.clock_had_turn) = (Instant::now(), false);
         }
+        let watermark = self.watermark();
         let Some(job) = self.jobs.front_mut() else { return Ok(()) };
         if self.stage.is_some() {
             self.base.lease.renew()?;
         }
         let started = Instant::now();
-        let pause = self.tasks[job.slot].step(job, &mut self.base).await?;
+        let pause = self.tasks[job.slot].step(job, watermark, &mut self.base).await?;
         if job.is_done() {
             self.jobs.pop_front();
         }

@@ -12,6 +12,7 @@ use tokio::task::JoinHandle;
 use crate::batch::{Batch, ColumnBuilder, Value};
 use crate::checkpoint::{Blob, Piece, Staged, Store};
 use crate::failure::RunError;
+use crate::time::{Watermark, Watermarks};
 
 /// Past this, what is staged goes to the store, and is read back after the commit.
 const SPILL_BYTES: usize = 2 << 20;
@@ -43,6 +44,9 @@ pub(crate) struct Stage {
     sealed: Vec<Piece>,
     committed: VecDeque<Piece>,
     unpacked: VecDeque<Staged>,
+    /// Those that came behind the sealed tuples, and behind the committed ones.
+    sealed_watermarks: Option<Watermarks>,
+    committed_watermarks: Option<Watermarks>,
 }
 
 impl Stage {
@@ -64,6 +68,8 @@ impl Stage {
             sealed: Vec::new(),
             committed: VecDeque::new(),
             unpacked: VecDeque::new(),
+            sealed_watermarks: None,
+            committed_watermarks: None,
         }
     }
 
@@ -124,7 +130,8 @@ impl Stage {
     }
 
     /// Ends `epoch`, and returns what its checkpoint must have.
-    pub async fn seal(&mut self, epoch: u64) -> Result<Vec<Piece>, RunError> {
+    pub async fn seal(&mut self, epoch: u64, watermarks: Watermarks) -> Result<Vec<Piece>, RunError> {
+        self.sealed_watermarks = Some(watermarks);
         self.finish_spilling().await?;
         let held = (!self.held.is_empty()).then(|| Piece::Held(std::mem::take(&mut self.held)));
         self.sealed = self.spilled.drain(..).map(Piece::Stored).chain(held).collect();
@@ -136,7 +143,18 @@ impl Stage {
     pub fn commit(&mut self, epoch: u64) {
         if epoch + 1 == self.epoch {
             self.committed.extend(self.sealed.drain(..));
+            self.committed_watermarks = self.sealed_watermarks.take().or(self.committed_watermarks.take());
         }
+    }
+
+    /// The watermarks behind the tuples that have been taken. They were `current`, and those of all
+    /// that has been staged are `arrived`.
+    pub fn watermarks(&mut self, current: &[Watermark], arrived: Watermarks) -> Watermarks {
+        let released = self.committed_watermarks.take_if(|_| self.committed.is_empty() && self.unpacked.is_empty());
+        if self.is_empty() && self.sealed.is_empty() && !self.has_committed() {
+            return arrived;
+        }
+        released.as_deref().unwrap_or(current).iter().map(|watermark| Watermark::at(watermark.time)).collect()
     }
 
     pub fn has_committed(&self) -> bool {

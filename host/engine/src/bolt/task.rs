@@ -4,83 +4,22 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use gale_spec::{Component, Field, Grouping};
+use gale_spec::{Component, Field, LATE, TIME};
 
+use super::job::{Duty, Job, Wiring};
+use super::timers::{Limits, Timers};
 use crate::backoff::Outage;
 use crate::batch::{Batch, Column};
-use crate::checkpoint::{DroppedState, RestoredTask, TaskSnapshot, kept_fields};
+use crate::checkpoint::{DroppedState, RestoredTask, TaskSnapshot, TaskTimes, kept_fields};
 use crate::component::{
-    Bolt, BoltFactory, Call, Cause, Fault, KeyedChanges, KeyedState, RowFailure, Step, TaskContext,
+    Bolt, BoltFactory, Call, Fault, Keeper, KeyedChanges, KeyedState, RowFailure, Step, TaskContext, Unfit,
 };
 use crate::executor::Executor;
 use crate::failure::{self, Failure, Halt, Subject};
-use crate::outbox::Outgoing;
 use crate::sizer::OUTPUT_BUDGET;
 use crate::state::Table;
-
-/// Some tuples or a tick for one task. It may take several calls.
-pub(super) struct Job {
-    pub slot: usize,
-    cause: Cause,
-    /// The input that the tuples came on.
-    input: Option<usize>,
-    /// Those still to do, with all of the stream's fields. A tick counts as one row with none.
-    rest: Batch,
-    /// A crash happened within this many of the next rows, so calls are halved until it is found.
-    suspects: usize,
-    /// The crash was a timeout, and halving would wait it out each time.
-    goes_one_by_one: bool,
-    /// How often the next row has failed.
-    failures: u32,
-}
-
-impl Job {
-    pub fn of_tuples(slot: usize, input: usize, component: &Component, batch: Batch) -> Self {
-        Self {
-            input: Some(input),
-            rest: batch,
-            ..Self::without_tuples(slot, Cause::Tuples(component.inputs[input].port))
-        }
-    }
-
-    pub fn without_tuples(slot: usize, cause: Cause) -> Self {
-        Self {
-            slot,
-            cause,
-            input: None,
-            rest: Batch::new(1, Vec::new()),
-            suspects: 0,
-            goes_one_by_one: false,
-            failures: 0,
-        }
-    }
-
-    pub fn is_done(&self) -> bool {
-        self.rest.rows() == 0
-    }
-
-    /// The rows for the next call. Calls are of even size, so that none gets a small remainder.
-    fn next_rows(&self, limit: usize) -> usize {
-        match self.suspects {
-            0 => self.rest.rows().div_ceil(self.rest.rows().div_ceil(limit + limit / 2)),
-            _ if self.goes_one_by_one => 1,
-            suspects => suspects.div_ceil(2),
-        }
-    }
-
-    fn advance(&mut self, rows: usize) {
-        if rows > 0 {
-            self.rest = self.rest.slice(rows, self.rest.rows() - rows);
-            self.suspects = self.suspects.saturating_sub(rows);
-            self.failures = 0;
-        }
-    }
-
-    /// The fields of the stream that the tuples came on.
-    fn fields<'a>(&self, component: &'a Component) -> &'a [Field] {
-        self.input.map_or(&[], |input| &component.inputs[input].fields)
-    }
-}
+use crate::stats::Counters;
+use crate::time::{self, Causes, Watermark};
 
 /// A task's code.
 pub(crate) struct NewBolt {
@@ -110,6 +49,10 @@ pub(crate) struct BoltTask {
     /// `None` from a crash until the next call.
     instance: Option<Box<dyn Bolt>>,
     pub(super) table: Table,
+    timers: Timers,
+    times: TaskTimes,
+    /// How many keys or entries the executor's counter has of it.
+    counted_keys: usize,
     task_state: Option<Batch>,
     /// It has had its last tick, and no tuple since: a run that goes on may find more input.
     pub(super) has_ended: bool,
@@ -121,16 +64,38 @@ impl BoltTask {
         context: TaskContext,
         factory: Arc<dyn BoltFactory>,
         restored: RestoredTask,
+        component: &Component,
+        counters: &Counters,
     ) -> Result<Self, Fault> {
-        let RestoredTask { table, task_state, has_ended } = restored;
+        let RestoredTask { mut table, entries, times, task_state, has_ended } = restored;
         let NewBolt { context, factory, instance } = NewBolt::open(context, factory, task_state.as_ref()).await?;
-        Ok(Self { context, factory, instance, table, task_state, has_ended, outage: Outage::new() })
+        let (timers, outage) = (Timers::of(&mut table, component), Outage::new());
+        let mut task =
+            Self { context, factory, instance, table, timers, times, counted_keys: 0, task_state, has_ended, outage };
+        for (batch, watermark) in entries {
+            let (keys, fields) = batch.split_columns(1);
+            let keeper = task.keeper().expect("a bolt with entries keeps them");
+            keeper.load(&keys.columns()[0], &fields, watermark);
+        }
+        task.count_keys(counters);
+        Ok(task)
+    }
+
+    fn keeper(&mut self) -> Option<&mut dyn Keeper> {
+        self.instance.as_mut()?.keeper()
+    }
+
+    fn count_keys(&mut self, counters: &Counters) {
+        let keys = self.keeper().map(|keeper| keeper.entries()).unwrap_or(self.table.len());
+        let before = std::mem::replace(&mut self.counted_keys, keys);
+        counters.keys.fetch_add(keys as i64 - before as i64, Relaxed);
     }
 
     /// Goes on with new code, which the executor's plan describes by now, and with the state by its names.
     pub(super) fn switch(&mut self, new: NewBolt, old: &Component, dropped: &[DroppedState], executor: &Executor) {
         let (before, after) = (&old.description, &executor.component().description);
         self.table.refit(&kept_fields(&old.name, &before.keyed_state, dropped), &after.keyed_state);
+        self.timers = Timers::of(&mut self.table, executor.component());
         let refit = |row: Batch| row.refit(&kept_fields(&old.name, &before.task_state, dropped), &after.task_state);
         self.task_state = self.task_state.take().filter(|_| !after.task_state.is_empty()).map(refit);
         // An instance gets the task state when it opens, so with any it is opened again.
@@ -156,20 +121,86 @@ impl BoltTask {
         Ok(())
     }
 
-    /// Its keyed state is left for the table to copy out.
+    /// Its table is left to copy itself out.
     pub(super) fn begin_snapshot(&mut self) -> TaskSnapshot {
         self.table.begin_delta();
         TaskSnapshot {
             index: self.context.index,
-            keyed: None,
+            keyed: self.keeper().and_then(|keeper| keeper.save()),
+            times: Some(self.times).filter(|times| *times != TaskTimes::UNKNOWN),
             task_state: self.task_state.clone(),
             has_ended: self.has_ended,
         }
     }
 
-    /// Makes one call for `job`, and returns how long to wait before the next, if at all.
-    pub(super) async fn step(&mut self, job: &mut Job, executor: &mut Executor) -> Result<Option<Duration>, Halt> {
-        self.has_ended &= job.input.is_none();
+    /// A job for what is due by the tuples' time, when the last tuple came `quiet_for` ago.
+    pub(super) fn due_by_time(
+        &mut self,
+        slot: usize,
+        input: Watermark,
+        quiet_for: i64,
+        executor: &Executor,
+    ) -> Option<Job> {
+        let watermark = self.times.watermark.max(input.time);
+        let assumed = input.quiet_until.map_or(watermark, |until| until.max(watermark));
+        if let Some(keeper) = self.keeper() {
+            return keeper.has_due(assumed, watermark).then(|| Job::without_rows(slot, Duty::Close(assumed)));
+        }
+        let real = watermark.max(self.times.latest.saturating_add(if input.has_ended() { 0 } else { quiet_for }));
+        self.due_timers(slot, false, Limits { real, assumed }, executor)
+    }
+
+    /// A job for the timers on the clock that are due, as all are at the end.
+    pub(super) fn due_by_clock(&mut self, slot: usize, now: i64, is_end: bool, executor: &Executor) -> Option<Job> {
+        let limits =
+            if is_end { Limits { real: time::DAWN, assumed: i64::MAX } } else { Limits { real: now, assumed: now } };
+        self.due_timers(slot, true, limits, executor)
+    }
+
+    fn due_timers(&mut self, slot: usize, on_clock: bool, limits: Limits, executor: &Executor) -> Option<Job> {
+        let component = executor.component();
+        let timer = component.timers.iter().position(|timer| timer.is_on_clock == on_clock)?;
+        let rows = self.timers.take_due(timer, limits, executor.sizer.rows(), &mut self.table, component)?;
+        let is_assumed = rows.columns().last().and_then(|times| times.time(0)) > Some(limits.real);
+        Some(Job::of_rows(slot, Duty::Timer { timer, is_assumed }, rows))
+    }
+
+    pub(super) fn expired(&mut self, slot: usize, now: i64, component: &Component) -> Option<Job> {
+        self.timers.has_expired(now, component).then(|| Job::without_rows(slot, Duty::Expire))
+    }
+
+    pub(super) fn soonest_on_clock(&self, component: &Component) -> Option<i64> {
+        self.timers.soonest_on_clock(component)
+    }
+
+    /// Does some of `job`, and returns how long to wait before the next step, if at all.
+    pub(super) async fn step(
+        &mut self,
+        job: &mut Job,
+        watermark: i64,
+        executor: &mut Executor,
+    ) -> Result<Option<Duration>, Halt> {
+        self.times.watermark = self.times.watermark.max(watermark);
+        let pause = match job.duty {
+            Duty::Close(limit) => {
+                let watermark = self.times.watermark;
+                let (step, reached) = self.keeper().expect("only a keeper closes").close(limit, watermark);
+                self.times.watermark = watermark.max(reached);
+                self.apply(Step { consumed: 1, ..step }, job, executor)
+            }
+            Duty::Expire => {
+                self.timers.expire(&mut self.table, executor.component());
+                job.advance(1);
+                Ok(None)
+            }
+            _ => self.call_for(job, executor).await,
+        };
+        self.count_keys(&executor.counters);
+        pause
+    }
+
+    async fn call_for(&mut self, job: &mut Job, executor: &mut Executor) -> Result<Option<Duration>, Halt> {
+        self.has_ended &= !job.has_rows();
         let is_fresh = self.instance.is_none();
         let mut instance = match self.instance.take() {
             Some(instance) => instance,
@@ -181,10 +212,13 @@ impl BoltTask {
                 Err(fault) => return Err(Halt::of(fault, &self.context)),
             },
         };
-        let (started, keys_before) = (Instant::now(), self.table.len());
-        let (rows, result) = self.call(&mut *instance, job, executor).await;
-        self.table.store(result.as_ref().map_or(&KeyedChanges::default(), |step| &step.keyed));
-        executor.counters.keys.fetch_add(self.table.len() as i64 - keys_before as i64, Relaxed);
+        let started = Instant::now();
+        let (rows, mut result) = self.call(&mut *instance, job, executor).await;
+        let mut changes =
+            result.as_mut().map_or_else(|_| KeyedChanges::default(), |step| std::mem::take(&mut step.keyed));
+        let repeating = if let Duty::Timer { timer, is_assumed: true } = job.duty { Some(timer) } else { None };
+        self.timers.note(&mut changes, &self.table, executor.component(), repeating);
+        self.table.store(&changes);
         if !matches!(result, Err(Fault::Crashed { .. })) {
             self.instance = Some(instance);
         }
@@ -194,7 +228,7 @@ impl BoltTask {
             ..Step::default()
         };
         let step = match result {
-            Ok(step) if job.input.is_none() => Step { consumed: 1, ..step },
+            Ok(step) if !job.has_rows() => Step { consumed: 1, ..step },
             Ok(step) => {
                 let bytes = step.streams.iter().map(|emitted| emitted.tuples.bytes()).sum();
                 executor.sizer.record(step.consumed, bytes, started.elapsed());
@@ -222,26 +256,41 @@ impl BoltTask {
     ) -> (usize, Result<Step, Fault>) {
         let component = &executor.plan[executor.id];
         let mut rows = if self.factory.has_side_effects() { 1 } else { job.next_rows(executor.sizer.rows()) };
-        let (mut input, mut keyed) = (Batch::default(), KeyedState::default());
-        if let Some(wired) = job.input.map(|input| &component.inputs[input]) {
-            if component.description.ports[wired.port].keyed
-                && let Grouping::Fields(key) = &wired.grouping
-            {
-                keyed = self.table.fetch(&job.rest.slice(0, rows), key);
-                rows = keyed.keys.len();
-            }
-            input = job.rest.project(&wired.columns).slice(0, rows);
+        let Wiring { cause, fields, columns, key, sets_time } = job.wiring(component);
+        let mut keyed = key.map_or_else(KeyedState::default, |key| self.table.fetch(&job.rest.slice(0, rows), &key));
+        if !keyed.keys.is_empty() {
+            rows = keyed.keys.len();
+            let seen = keyed.rows.columns().len() - usize::from(component.ttl.is_some());
+            keyed.rows = keyed.rows.split_columns(seen).0;
+        }
+        let input = if job.has_rows() { job.rest.project(columns).slice(0, rows) } else { Batch::default() };
+        let times =
+            Field::position(fields, TIME).filter(|_| sets_time).map(|column| job.rest.columns()[column].slice(0, rows));
+        let mut watermark = self.times.watermark;
+        match (&times, job.duty) {
+            (Some(times), Duty::Input(_)) => self.times.latest = self.times.latest.max(time::latest(times)),
+            (Some(times), _) => watermark = watermark.max(time::latest(times)),
+            (None, _) => {}
         }
         let stop_at_failure = component.retry.is_some() || !executor.outbox.is_read(component.errors_stream());
         let call =
-            Call { cause: job.cause, input: &input, keyed: &keyed, stop_at_failure, output_budget: OUTPUT_BUDGET };
-        (rows, instance.process(call).await)
+            Call { cause, input: &input, keyed: &keyed, watermark, stop_at_failure, output_budget: OUTPUT_BUDGET };
+        let result = instance.process(call).await;
+        match (&result, job.duty, &times) {
+            (Ok(step), Duty::Timer { timer, .. }, Some(times))
+                if is_stuck(&step.keyed, component.timers[timer].state_column, times) =>
+            {
+                let cause = "it set the timer to a time no later than the one that had just come".to_owned();
+                (rows, Err(Fault::Crashed { cause, timed_out: false }))
+            }
+            _ => (rows, result),
+        }
     }
 
     fn apply(&mut self, mut step: Step, job: &mut Job, executor: &mut Executor) -> Result<Option<Duration>, Halt> {
-        let Executor { plan, id, outbox, counters, .. } = executor;
-        let component = &plan[*id];
-        let fields = job.fields(component);
+        let (plan, counters) = (executor.plan.clone(), executor.counters.clone());
+        let component = &plan[executor.id];
+        let Wiring { fields, sets_time, .. } = job.wiring(component);
 
         // The row that ended the call may be due another try.
         let earlier_failures = if step.consumed == 1 { job.failures } else { 0 };
@@ -252,32 +301,37 @@ impl BoltTask {
         if step.task_state.is_some() {
             self.task_state = step.task_state;
         }
+        let TaskTimes { watermark, latest } = self.times;
+        let time = watermark.max(if component.has_event_time { latest } else { time::now() });
+        let causes = Causes { fields, rows: &job.rest.slice(0, step.consumed), sets_time, time, split: None };
         for (stream, emitted) in step.streams.into_iter().enumerate() {
-            counters.emitted.fetch_add(emitted.tuples.rows() as u64, Relaxed);
-            let keep = |kept: &Field| match Field::position(fields, &kept.name) {
-                Some(column) => job.rest.columns()[column].slice(0, step.consumed),
-                None => Column::null(kept.kind, step.consumed),
-            };
-            let kept = Batch::new(step.consumed, component.kept_fields(stream).iter().map(keep).collect());
-            outbox.push(Outgoing { slot: job.slot, stream, emitted, kept });
+            let is_late = component.description.has_entries() && component.streams[stream].name == LATE;
+            (if is_late { &counters.late } else { &counters.emitted }).fetch_add(emitted.tuples.rows() as u64, Relaxed);
+            executor.emit(job.slot, stream, emitted, &causes);
         }
-        let describe = |RowFailure { row, cause, .. }| {
-            let mut json = Vec::new();
-            job.rest.write_json(row, Field::names(fields), &mut json);
-            let subject =
-                job.input.map_or(Subject::Tick, |_| Subject::Tuple(String::from_utf8_lossy(&json).into_owned()));
-            Failure { subject, cause }
-        };
-        let failures: Vec<Failure> = step.failures.into_iter().map(describe).collect();
-        counters.received.fetch_add(job.input.map_or(0, |_| done as u64), Relaxed);
-        failure::report(failures, plan, *id, &self.context, counters, outbox)?;
+        if matches!(job.duty, Duty::Input(_)) {
+            counters.received.fetch_add(done as u64, Relaxed);
+        }
+        let of_row =
+            |RowFailure { row, cause, .. }| Failure { subject: job.subject(row, fields), cause, row: Some(row) };
+        let of_result = |Unfit { tuple, cause }| Failure { subject: Subject::Result(tuple), cause, row: None };
+        let failures = step.failures.into_iter().map(of_row).chain(step.unfit.into_iter().map(of_result)).collect();
+        failure::report(failures, &self.context, &causes, executor)?;
 
         job.advance(done);
         if let Some(RowFailure { cause, unavailable: true, .. }) = again {
-            return Ok(Some(self.outage.goes_on(cause, &self.context, counters)));
+            return Ok(Some(self.outage.goes_on(cause, &self.context, &counters)));
         }
-        self.outage.is_over(&self.context, counters);
+        self.outage.is_over(&self.context, &counters);
         job.failures += u32::from(again.is_some());
         Ok(again.and(retry).map(|retry| retry.delay.0))
     }
+}
+
+/// Whether a call for timers that were due at `times` left one that is due again at once, and so
+/// for ever. Each of its rows is a distinct key.
+fn is_stuck(changes: &KeyedChanges, timer_column: usize, times: &Column) -> bool {
+    changes.written.iter().enumerate().any(|(place, key)| {
+        changes.rows.columns()[timer_column].time(place).is_some_and(|due| Some(due) <= times.time(*key as usize))
+    })
 }

@@ -3,7 +3,7 @@
 
 use std::str::FromStr;
 
-use gale_spec::{Component, ComponentId, Field, Plan, suggest};
+use gale_spec::{Component, ComponentId, Field, Plan, WRITTEN, suggest};
 use serde::{Deserialize, Serialize};
 
 use super::manifest::{FORGOTTEN, Manifest, Saved};
@@ -100,8 +100,13 @@ pub(crate) fn kept_fields(component: &str, fields: &[Field], dropped: &[DroppedS
 
 /// Says whether there was such a field. One of waiting tuples is meant only if the state has none.
 fn forget_field(saved: &mut Saved, name: &str) -> bool {
+    // An aggregate may have several fields, as `NAME` and `NAME$PART`.
+    let is_term = !name.starts_with('$') && saved.entry_terms.remove(name).is_some();
+    let is_named = |field: &Field| {
+        field.name.strip_prefix(name).is_some_and(|rest| rest.is_empty() || (is_term && rest.starts_with('$')))
+    };
     let forget = |fields: &mut dyn Iterator<Item = &mut Field>| {
-        fields.filter(|field| field.name == name).map(|field| FORGOTTEN.clone_into(&mut field.name)).count() > 0
+        fields.filter(|field| is_named(field)).map(|field| FORGOTTEN.clone_into(&mut field.name)).count() > 0
     };
     forget(&mut saved.keyed_state.iter_mut().chain(&mut saved.task_state).chain(&mut saved.position))
         || forget(&mut saved.inputs.iter_mut().flat_map(|(_, fields)| fields))
@@ -126,13 +131,27 @@ fn misfit(component: &Component, hosts: &[String], saved: &Saved) -> Option<(Str
     let whole = |cause: String| Some((cause, name.clone()));
     let is_left = |fields: &[Field]| fields.iter().any(|field| field.name != FORGOTTEN);
     let has_position = saved.splits.values().any(|split| split.position.is_some());
+    if saved.keys() > 0 && saved.entry_terms.is_empty() == description.has_entries() {
+        return whole("its state is that of another sort of bolt".to_owned());
+    }
+    for (term, old) in saved.entry_terms.iter().filter(|_| saved.keys() > 0) {
+        let cause = |new: &str| format!("what it holds was made with `{old}`, and it now has {new}");
+        match (description.entry_terms.get(term), term.starts_with('$')) {
+            (Some(new), true) if new != old => return whole(cause(&format!("`{new}`"))),
+            (None, true) => return whole(cause("no such setting")),
+            (Some(new), false) if new != old => return Some((cause(&format!("`{new}`")), format!("{name}.{term}"))),
+            _ => {}
+        }
+    }
     let rows = [
         (saved.keys() > 0, &saved.keyed_state, &description.keyed_state),
         (saved.has_task_state(), &saved.task_state, &description.task_state),
         (has_position, &saved.position, &description.position),
     ];
     for (_, old, new) in rows.into_iter().filter(|(is_saved, ..)| *is_saved) {
-        if let Some(field) = old.iter().find(|field| field.name != FORGOTTEN && !new.contains(field)) {
+        if let Some(field) =
+            old.iter().find(|field| ![FORGOTTEN, WRITTEN].contains(&field.name.as_str()) && !new.contains(field))
+        {
             let cause = match Field::position(new, &field.name) {
                 Some(place) => {
                     format!("its field `{}` was saved as {}, and is now {}", field.name, field.kind, new[place].kind)
@@ -142,7 +161,8 @@ fn misfit(component: &Component, hosts: &[String], saved: &Saved) -> Option<(Str
             return Some((cause, format!("{name}.{}", field.name)));
         }
     }
-    if saved.keys() > 0 && !component.key.is_empty() && Field::kinds(&saved.key) != Field::kinds(&component.key) {
+    let has_key = !component.key.is_empty() || description.has_entries();
+    if saved.keys() > 0 && has_key && Field::kinds(&saved.key) != Field::kinds(&component.key) {
         return whole("the kinds of its key have changed".to_owned());
     }
     let has_moved =

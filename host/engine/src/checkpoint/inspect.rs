@@ -9,6 +9,7 @@ use super::{Store, restore};
 use crate::batch::{Batch, BatchBuilder, Value};
 use crate::failure::{Blame, RunError};
 use crate::key::Keys;
+use crate::state::split_stored_keys;
 
 /// A run may delete a commit while it is being read, and then the next one is read instead.
 const ATTEMPTS: usize = 20;
@@ -75,13 +76,13 @@ async fn read_state(store: &Arc<Store>, saved: &Saved) -> Result<Vec<Rows>, RunE
         }
     };
     let mut keyed = Vec::new();
-    for mut table in restore::load_tables(store, saved, &saved.keyed_state, &vec![true; saved.tasks.len()]).await? {
-        table.go_on_from(None);
-        for batch in table.take_delta().map_or(Vec::new(), |delta| delta.written) {
+    for table in restore::load_tables(store, saved, &saved.keyed_state, &vec![true; saved.tasks.len()]).await? {
+        for batch in table.into_batches() {
+            let batch = if saved.entry_terms.is_empty() { batch } else { split_stored_keys(&batch) };
             let keys = Keys::stored(&batch.columns()[0])
                 .decode(&saved.key)
                 .ok_or_else(|| RunError::failure("the checkpoint's keys do not fit their fields"))?;
-            keyed.push(keys.beside(Batch::new(batch.rows(), batch.columns()[1..].to_vec())));
+            keyed.push(keys.beside(batch.split_columns(1).1));
         }
     }
     add(saved.key.clone(), &saved.keyed_state, keyed);

@@ -14,6 +14,7 @@ use crate::component::SavedSplit;
 use crate::failure::RunError;
 use crate::grouping::groups_of;
 use crate::stats::Totals;
+use crate::time::DAWN;
 
 /// The version of the pointer, of the manifest, and of all that a manifest refers to.
 pub(super) const FORMAT: u32 = 1;
@@ -82,6 +83,9 @@ pub(crate) struct Saved {
     /// Under `hosts: each`, the supervisor of each task. A split's name starts with its supervisor's.
     #[serde(default)]
     pub hosts: Vec<String>,
+    /// If its keyed state is entries, the settings that they were made under.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub entry_terms: BTreeMap<String, String>,
 }
 
 impl Saved {
@@ -93,6 +97,7 @@ impl Saved {
             keyed_state: description.keyed_state.clone(),
             task_state: description.task_state.clone(),
             position: description.position.clone(),
+            entry_terms: description.entry_terms.clone(),
             is_bookkeeping: description.rescales_task_state,
             inputs: component
                 .inputs
@@ -125,7 +130,10 @@ impl Saved {
     /// A task whose segments stay in use, since there are as many tasks as before. Any other's rows
     /// are all written anew by the first commit.
     pub fn reusable_task(&self, component: &Component, index: usize) -> Option<&SavedTask> {
-        let is_alike = self.tasks.len() == component.tasks && !component.description.keyed_state.is_empty();
+        let description = &component.description;
+        let is_alike = self.tasks.len() == component.tasks
+            && !description.keyed_state.is_empty()
+            && self.entry_terms.is_empty() != description.has_entries();
         self.tasks.get(index).filter(|_| is_alike)
     }
 
@@ -152,6 +160,24 @@ pub(crate) struct SavedTask {
     pub state: Option<Row>,
     /// It has had its last tick, and no tuple since.
     pub has_ended: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub times: Option<TaskTimes>,
+}
+
+/// How far time had come at a task's last call.
+#[derive(Clone, Copy, PartialEq, Deserialize, Serialize)]
+pub(crate) struct TaskTimes {
+    pub watermark: i64,
+    /// That of its latest tuple.
+    pub latest: i64,
+}
+
+impl TaskTimes {
+    pub const UNKNOWN: Self = Self { watermark: DAWN, latest: DAWN };
+
+    pub fn max(self, other: Self) -> Self {
+        Self { watermark: self.watermark.max(other.watermark), latest: self.latest.max(other.latest) }
+    }
 }
 
 #[derive(Clone, PartialEq, Deserialize, Serialize)]

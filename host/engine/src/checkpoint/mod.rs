@@ -27,7 +27,7 @@ pub(crate) use commit::Committer;
 pub use fit::DroppedState;
 pub(crate) use fit::{fit, kept_fields};
 pub use inspect::{Committed, Rows};
-pub(crate) use manifest::{Blob, Manifest, Saved, SplitRecord};
+pub(crate) use manifest::{Blob, Manifest, Saved, SplitRecord, TaskTimes};
 pub use mark::Mark;
 pub(crate) use origin::Origin;
 pub(crate) use record::Record;
@@ -68,4 +68,5 @@ pub(crate) struct TaskSnapshot {
     pub keyed: Option<Delta>,
     pub task_state: Option<Batch>,
     pub has_ended: bool,
+    pub times: Option<TaskTimes>,
 }

@@ -8,7 +8,7 @@ use gale_spec::ComponentId;
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
 
-use super::manifest::{Blob, Row, Saved, Segment, SplitRecord};
+use super::manifest::{Blob, Row, Saved, Segment, SplitRecord, TaskTimes};
 use super::{Piece, Snapshot, Staged, Store, segment};
 use crate::failure::RunError;
 use crate::mailbox::Barrier;
@@ -37,6 +37,7 @@ struct TaskChanges {
     index: usize,
     state: Option<Row>,
     has_ended: bool,
+    times: Option<TaskTimes>,
     keyed: Option<KeyedChanges>,
 }
 
@@ -90,7 +91,13 @@ impl Changes {
                     deltas.push(delta);
                 }
                 let state = task.task_state.as_ref().map(Row::encode);
-                changes.tasks.push(TaskChanges { index: task.index, state, has_ended: task.has_ended, keyed: None });
+                changes.tasks.push(TaskChanges {
+                    index: task.index,
+                    state,
+                    has_ended: task.has_ended,
+                    times: task.times,
+                    keyed: None,
+                });
             }
             for piece in snapshot.staged {
                 match piece {
@@ -127,7 +134,7 @@ impl Changes {
         }
         for task in self.tasks {
             let record = &mut saved.tasks[task.index];
-            (record.state, record.has_ended) = (task.state, task.has_ended);
+            (record.state, record.has_ended, record.times) = (task.state, task.has_ended, task.times);
             if let Some(KeyedChanges { keys, chain_length, segment }) = task.keyed {
                 written += segment.blob.bytes();
                 record.keys = keys;

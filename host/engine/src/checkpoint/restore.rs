@@ -7,7 +7,7 @@ use gale_spec::{Component, Field, Grouping, ID};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
-use super::manifest::{Row, Saved, SavedTask, SplitRecord};
+use super::manifest::{Row, Saved, SavedTask, SplitRecord, TaskTimes};
 use super::{Staged, Store, segment};
 use crate::batch::Batch;
 use crate::bolt::Stage;
@@ -16,11 +16,15 @@ use crate::failure::RunError;
 use crate::grouping::{Router, owner, scatter_to_owners};
 use crate::key::Keys;
 use crate::lock::locked;
-use crate::state::Table;
+use crate::state::{Table, split_stored_keys};
+use crate::time::DAWN;
 
 /// What a bolt's task starts with.
 pub(crate) struct RestoredTask {
     pub table: Table,
+    /// In the place of the table: keys with their entries, and the watermark of the task that had them.
+    pub entries: Vec<(Batch, i64)>,
+    pub times: TaskTimes,
     pub task_state: Option<Batch>,
     pub has_ended: bool,
 }
@@ -55,10 +59,13 @@ pub(crate) async fn restore_tasks(
     mut inherited: HashMap<usize, Table>,
 ) -> Result<Vec<Option<RestoredTask>>, RunError> {
     let description = &component.description;
-    inherited.retain(|_, _| saved.tasks.len() == component.tasks && !description.keyed_state.is_empty());
+    let has_table = !description.keyed_state.is_empty() && !description.has_entries();
+    inherited.retain(|_, _| saved.tasks.len() == component.tasks && has_table && saved.entry_terms.is_empty());
     let is_wanted: Vec<bool> =
-        (0..component.tasks).map(|task| is_local[task] && !inherited.contains_key(&task)).collect();
+        (0..component.tasks).map(|task| has_table && is_local[task] && !inherited.contains_key(&task)).collect();
     let tables = load_tables(store, saved, &description.keyed_state, &is_wanted).await?;
+    let mut entries = load_entries(store, component, saved, &is_local).await?;
+    let latest_times = saved.tasks.iter().filter_map(|old| old.times).reduce(TaskTimes::max);
     let restore = |(index, mut table): (usize, Table)| {
         match saved.reusable_task(component, index).filter(|old| is_local[index] && !old.segments.is_empty()) {
             _ if let Some(own) = inherited.remove(&index) => {
@@ -71,9 +78,51 @@ pub(crate) async fn restore_tasks(
         }
         let state = states.get(index).or(states.first().filter(|_| description.has_broadcast_state()));
         let has_ended = saved.tasks.get(index).or(saved.tasks.first()).is_some_and(|old| old.has_ended);
-        is_local[index].then(|| RestoredTask { table, task_state: state.cloned().flatten(), has_ended })
+        let times = if saved.tasks.len() == component.tasks { saved.tasks[index].times } else { latest_times };
+        is_local[index].then(|| RestoredTask {
+            table,
+            entries: std::mem::take(&mut entries[index]),
+            times: times.unwrap_or(TaskTimes::UNKNOWN),
+            task_state: state.cloned().flatten(),
+            has_ended,
+        })
     };
     Ok(tables.into_iter().enumerate().map(restore).collect())
+}
+
+/// What [`RestoredTask::entries`] is for each task that is local.
+async fn load_entries(
+    store: &Arc<Store>,
+    component: &Component,
+    saved: &Saved,
+    is_local: &[bool],
+) -> Result<Vec<Vec<(Batch, i64)>>, RunError> {
+    let (mut entries, tasks) = (vec![Vec::new(); component.tasks], component.tasks);
+    if !component.description.has_entries() {
+        return Ok(entries);
+    }
+    // With no key, the grouping is `global`.
+    let is_global = component.key.is_empty();
+    let is_needed = |old: &SavedTask| {
+        if is_global {
+            is_local[0]
+        } else {
+            old.groups.clone().any(|group| is_local.get(owner(group, tasks)) == Some(&true))
+        }
+    };
+    let is_needed: Vec<bool> = saved.tasks.iter().map(is_needed).collect();
+    let tables = load_tables(store, saved, &component.description.keyed_state, &is_needed).await?;
+    for (table, old) in tables.into_iter().zip(&saved.tasks) {
+        let watermark = old.times.map_or(DAWN, |times| times.watermark);
+        let mut give = |task: usize, batch| entries[task].extend(is_local[task].then_some((batch, watermark)));
+        for batch in table.into_batches().iter().map(split_stored_keys) {
+            match is_global {
+                true => give(0, batch),
+                false => scatter_to_owners(&batch, &Keys::stored(&batch.columns()[0]), tasks, &mut give),
+            }
+        }
+    }
+    Ok(entries)
 }
 
 /// A table for each task, of which only those that `is_wanted` are filled. The saved tasks hold

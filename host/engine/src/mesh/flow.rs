@@ -1,7 +1,7 @@
-//! Tuples and barriers as frames, and the checks on all that comes for this worker's executors.
+//! Tuples, watermarks and barriers as frames, and the checks on all that comes for this worker's executors.
 //!
 //! A frame has four `u32`s: the receiver's component, its executor, the inlet, and the task's slot
-//! or [`BARRIER`]. Then comes the batch as a checkpoint has it, or the barrier as JSON.
+//! or [`BARRIER`] or [`WATERMARKS`]. Then comes the batch as a checkpoint has it, or else JSON.
 
 use std::collections::HashMap;
 use std::io;
@@ -12,10 +12,12 @@ use super::frame::{self, malformed};
 use crate::batch::Batch;
 use crate::mailbox::{Address, Message};
 use crate::placement::ExecutorId;
+use crate::time::{SplitId, Watermarks};
 
 /// Far above what one call can emit.
 pub(super) const MAX_FRAME_BYTES: usize = 1 << 30;
 const BARRIER: usize = u32::MAX as usize;
+const WATERMARKS: usize = BARRIER - 1;
 
 pub(super) fn push(out: &mut Vec<u8>, (to, message): &(ExecutorId, Message)) -> io::Result<()> {
     frame::push(out, MAX_FRAME_BYTES, |out| {
@@ -33,7 +35,11 @@ pub(super) fn push(out: &mut Vec<u8>, (to, message): &(ExecutorId, Message)) -> 
                 head(*inlet, BARRIER);
                 serde_json::to_writer(out, barrier)?;
             }
-            _ => unreachable!("only tuples and barriers flow along a link"),
+            Message::Watermarks { inlet, watermarks } => {
+                head(*inlet, WATERMARKS);
+                serde_json::to_writer(out, watermarks)?;
+            }
+            _ => unreachable!("only tuples, watermarks and barriers flow along a link"),
         }
         Ok(())
     })
@@ -44,6 +50,8 @@ pub(crate) struct Receiver {
     pub address: Address,
     pub slots: usize,
     pub links: usize,
+    /// How many the plan has.
+    pub watermarks: usize,
     /// The input that each inlet carries, and the kinds of each input.
     pub inlets: Vec<usize>,
     pub inputs: Vec<Vec<Kind>>,
@@ -63,6 +71,13 @@ impl Receivers {
         Ok(())
     }
 
+    pub(super) fn give_time(&self, to: ExecutorId, watermark: usize, split: SplitId, time: i64) -> io::Result<()> {
+        let receiver = self.0.get(&(to.component, to.index)).filter(|receiver| watermark < receiver.watermarks);
+        let message = Message::Parsed { watermark, split, time };
+        receiver.ok_or_else(|| malformed("its time is for no watermark"))?.address.send(message);
+        Ok(())
+    }
+
     pub(super) fn deliver(&self, frame: &[u8]) -> io::Result<()> {
         let (receiver, message) = self.decode(frame).ok_or_else(|| malformed("it does not fit the topology"))?;
         receiver.address.send(message);
@@ -76,6 +91,10 @@ impl Receivers {
         let kinds = &receiver.inputs[*receiver.inlets.get(inlet)?];
         if slot == BARRIER {
             return Some((receiver, Message::Barrier { inlet, barrier: serde_json::from_slice(frame).ok()? }));
+        } else if slot == WATERMARKS {
+            let watermarks: Watermarks = serde_json::from_slice(frame).ok()?;
+            return (watermarks.len() == receiver.watermarks)
+                .then_some((receiver, Message::Watermarks { inlet, watermarks }));
         }
         let batch = Batch::decode(&mut frame, kinds).filter(|batch| batch.rows() > 0)?;
         (slot < receiver.slots && frame.is_empty()).then_some((receiver, Message::Tuples { inlet, slot, batch }))

@@ -18,6 +18,7 @@ use crate::failure::RunError;
 use crate::mailbox::{Address, Message};
 use crate::placement::{ExecutorId, LEAD, Placement};
 use crate::protocol::{Notice, Order};
+use crate::time::SplitId;
 pub(crate) use flow::{Receiver, Receivers};
 
 /// Frames that are queued together are written together, up to about this size.
@@ -48,6 +49,7 @@ pub struct Peer {
 #[derive(Deserialize, Serialize)]
 enum Signal {
     Credit(ExecutorId, usize, i64),
+    Parsed(ExecutorId, usize, SplitId, i64),
     Order(Order),
     Notice(Notice),
 }
@@ -63,6 +65,9 @@ impl Remote {
     pub fn send(&self, to: ExecutorId, message: Message) {
         match message {
             Message::Credit { link, bytes } => _ = self.control.send(Signal::Credit(to, link, bytes)),
+            Message::Parsed { watermark, split, time } => {
+                _ = self.control.send(Signal::Parsed(to, watermark, split, time))
+            }
             message => _ = self.tuples.send((to, message)),
         }
     }
@@ -183,6 +188,7 @@ async fn read_signals(mut reader: impl AsyncRead + Unpin, from: usize, post: &Po
     loop {
         match frame::receive(&mut reader).await? {
             Signal::Credit(to, link, bytes) => receivers.give_credit(to, link, bytes)?,
+            Signal::Parsed(to, watermark, split, time) => receivers.give_time(to, watermark, split, time)?,
             Signal::Order(order) if from == LEAD => _ = post.orders.send(order),
             Signal::Notice(notice) if post.worker == LEAD => _ = post.notices.send((from, notice)),
             _ => return Err(frame::malformed("it is for the lead to send or to get")),

@@ -1,12 +1,16 @@
 //! A spout's executor: reads its tasks' splits in turn, and puts barriers between the reads.
 
+mod clock;
 mod pacer;
+mod splits;
 mod task;
 
-use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
+
+use gale_spec::OWN_WATERMARK;
 
 use crate::backoff::Backoff;
 use crate::batch::Batch;
@@ -15,22 +19,17 @@ use crate::coordinator::Report;
 use crate::executor::{Executor, Remains};
 use crate::failure::{self, Failure, Halt, Subject};
 use crate::lock::locked;
-use crate::mailbox::{Barrier, Message, take_turns};
-use crate::outbox::Outgoing;
+use crate::mailbox::{Barrier, Message, Occasion, take_turns};
 use crate::swap::NewTasks;
+use crate::time::{self, Causes, DAWN, SplitId};
+use clock::Clock;
 pub(crate) use pacer::Pacer;
+use splits::{Split, Splits};
 pub(crate) use task::SpoutTask;
 
-struct Split {
-    slot: usize,
-    name: Arc<str>,
-    position: Option<Batch>,
-    /// When to read it next; `None` while it waits to be woken.
-    due: Option<Instant>,
-    quiet: Backoff,
-    has_caught_up: bool,
-}
-
+/// Watermarks go out this soon after a read, and this often when there is none.
+const WATERMARK_SPACING: Duration = Duration::from_millis(1);
+const WATERMARK_PERIOD: Duration = Duration::from_millis(50);
 /// An endless spout is asked for its splits this often, unless that would take much of its time.
 const LISTING_PERIOD: Duration = Duration::from_millis(100);
 const IDLE_TIME_FOR_LISTING_TIME: u32 = 300;
@@ -42,9 +41,12 @@ pub(crate) struct SpoutExecutor {
     base: Executor,
     tasks: Vec<SpoutTask>,
     pacer: Option<Arc<Mutex<Pacer>>>,
-    splits: VecDeque<Split>,
-    /// How many splits, from the first, take turns.
-    splits_at_once: usize,
+    splits: Splits,
+    /// It has all its splits of those that there were at the start.
+    is_assigned: bool,
+    clock: Clock,
+    watermarks_sent: Instant,
+    has_news_of_time: bool,
     /// When to ask for the splits, if they are to be asked for here.
     listing_due: Option<Instant>,
     /// What the last answer was. Only what is new goes to the coordinator.
@@ -69,11 +71,14 @@ impl SpoutExecutor {
         Self {
             listing_due: tasks.first().is_some_and(SpoutTask::lists).then(Instant::now),
             listed: None,
+            clock: Clock::new(&base.plan, base.id),
             base,
             tasks,
             pacer,
-            splits: VecDeque::new(),
-            splits_at_once: if factory.reads_splits_in_order() { 1 } else { usize::MAX },
+            splits: Splits::new(factory.reads_splits_in_order()),
+            is_assigned: false,
+            watermarks_sent: Instant::now(),
+            has_news_of_time: false,
             moved: Moved::new(),
             moved_before_barrier: Moved::new(),
             is_endless: factory.is_endless(),
@@ -93,15 +98,17 @@ impl SpoutExecutor {
                 Some(Message::Credit { link, bytes }) => self.base.outbox.add_credit(link, bytes),
                 Some(Message::Assign { slot, split }) => self.add_split(slot, split),
                 Some(Message::Barrier { barrier, .. }) => self.pass(barrier).await?,
-                Some(Message::Pause(is_paused)) => self.is_paused = is_paused,
+                Some(Message::Assigned) => (self.is_assigned, self.has_news_of_time) = (true, true),
+                Some(Message::Parsed { watermark, split, time }) => self.note_parsed(watermark, split, time),
+                Some(Message::Pause(is_paused)) => self.set_paused(is_paused),
                 Some(Message::Committed(_)) => self.tell_committed().await?,
                 Some(Message::Offer(offer)) => self.base.offer = Some(offer),
                 Some(Message::Finish) => return Ok((self.base.id, Vec::new())),
                 Some(Message::Wake) => {
                     let now = Instant::now();
-                    self.splits.iter_mut().take(self.splits_at_once).for_each(|split| _ = split.due.get_or_insert(now));
+                    self.splits.all.iter_mut().for_each(|split| split.due = Some(now));
                 }
-                Some(Message::Tuples { .. } | Message::BarrierStarted(_)) | None => {}
+                Some(Message::Tuples { .. } | Message::Watermarks { .. } | Message::BarrierStarted(_)) | None => {}
             }
         }
     }
@@ -115,13 +122,16 @@ impl SpoutExecutor {
         if self.listing_due.is_some_and(|due| due <= now) {
             self.list_splits().await?;
         }
-        if !self.base.outbox.has_credit() {
-            return Ok(self.base.wait_for_credit(self.listing_due).await);
+        if self.watermarks_due().is_some_and(|due| due <= now) {
+            self.send_watermarks();
         }
-        let dues = || self.splits.iter().take(self.splits_at_once).map(|split| split.due);
-        let wake_at = match dues().position(|due| due.is_some_and(|due| due <= now)) {
-            None => dues().flatten().min(),
-            Some(place) => {
+        let chores_due = self.listing_due.into_iter().chain(self.watermarks_due()).min();
+        if !self.base.outbox.has_credit() {
+            return Ok(self.base.wait_for_credit(chores_due).await);
+        }
+        let wake_at = match self.splits.choose(now, &self.clock) {
+            Err(due) => due,
+            Ok(place) => {
                 let most = self.base.sizer.rows();
                 match self.pacer().map_or(Ok(most), |mut pacer| pacer.reserve(now, most)) {
                     Err(due) => Some(due),
@@ -133,7 +143,35 @@ impl SpoutExecutor {
                 }
             }
         };
-        Ok(self.base.mailbox.take(wake_at.into_iter().chain(self.listing_due).min()).await)
+        Ok(self.base.mailbox.take(wake_at.into_iter().chain(chores_due).min()).await)
+    }
+
+    fn watermarks_due(&self) -> Option<Instant> {
+        let wait = if self.has_news_of_time { WATERMARK_SPACING } else { WATERMARK_PERIOD };
+        self.clock.is_wanted().then(|| self.watermarks_sent + wait)
+    }
+
+    fn send_watermarks(&mut self) {
+        if self.clock.is_wanted() {
+            self.clock.advance(time::now());
+            let tracks = self.is_assigned.then(|| self.splits.all.iter().map(|split| &split.track));
+            self.base.outbox.send_watermarks(self.clock.watermarks(tracks, self.is_endless));
+            (self.watermarks_sent, self.has_news_of_time) = (Instant::now(), false);
+        }
+    }
+
+    fn note_parsed(&mut self, watermark: usize, id: SplitId, time: i64) {
+        let splits = self.splits.all.iter_mut().filter(|split| split.id == id).map(|split| &mut split.track);
+        splits.chain([&mut self.clock.whole]).for_each(|track| track.note_time(watermark, time));
+        self.has_news_of_time = true;
+    }
+
+    fn set_paused(&mut self, is_paused: bool) {
+        self.is_paused = is_paused;
+        if is_paused && !self.is_done {
+            self.splits.all.iter_mut().for_each(|split| split.track.doubt());
+            self.send_watermarks();
+        }
     }
 
     fn pacer(&self) -> Option<MutexGuard<'_, Pacer>> {
@@ -162,8 +200,10 @@ impl SpoutExecutor {
 
     fn add_split(&mut self, slot: usize, SavedSplit { name, position, has_ended }: SavedSplit) {
         let quiet = Backoff::new(Duration::from_millis(1), Duration::from_millis(100));
-        let mut split =
-            Split { slot, name: name.into(), position, due: Some(Instant::now()), quiet, has_caught_up: false };
+        self.clock.advance(time::now());
+        let (id, track) = (SplitId::new(&self.base.plan, self.base.id, self.base.index, &name), self.clock.new_track());
+        let (name, due) = (name.into(), Some(Instant::now()));
+        let mut split = Split { slot, name, id, position, due, quiet, has_caught_up: false, track };
         // The spout may never have been told that this position was committed.
         if split.position.is_some() {
             self.moved.insert((slot, split.name.clone()), (split.position.clone(), has_ended));
@@ -171,18 +211,22 @@ impl SpoutExecutor {
         if has_ended {
             self.note_progress(&mut split, Progress::Ended, 0);
         } else {
-            self.splits.push_back(split);
+            self.splits.all.push_back(split);
+            self.has_news_of_time = true;
         }
     }
 
     async fn read(&mut self, place: usize, limit: usize) -> Result<(), Halt> {
         let started = Instant::now();
-        let mut split = self.splits.remove(place).expect("the split was just found there");
+        let mut split = self.splits.take(place, &self.clock);
         let attempt =
             self.tasks[split.slot].next(&split.name, split.position.as_ref(), limit, &self.base.counters).await?;
         let (mut tuples, mut has_ended) = (0, false);
         match attempt {
-            Err(pause) => split.due = Some(started + pause),
+            Err(pause) => {
+                split.due = Some(started + pause);
+                split.track.doubt();
+            }
             Ok(mut read) => {
                 let progress = read.progress;
                 if read.position.is_some() || progress == Progress::Ended {
@@ -192,7 +236,7 @@ impl SpoutExecutor {
                         (split.position.clone(), progress == Progress::Ended),
                     );
                 }
-                tuples = self.emit(split.slot, read, started)?;
+                tuples = self.emit(&mut split, read, started)?;
                 has_ended = self.note_progress(&mut split, progress, tuples);
             }
         }
@@ -200,32 +244,36 @@ impl SpoutExecutor {
             pacer.settle(limit, tuples);
         }
         if !has_ended {
-            self.splits.insert(self.splits.len().min(self.splits_at_once - 1), split);
+            self.splits.put_back(split, &self.clock);
         }
         self.base.counters.add_busy(started.elapsed());
         Ok(())
     }
 
     /// Sends what was read, and returns how many tuples that is.
-    fn emit(&mut self, slot: usize, read: Read, started: Instant) -> Result<usize, Halt> {
-        let Executor { plan, id, outbox, counters, sizer, .. } = &mut self.base;
+    fn emit(&mut self, split: &mut Split, read: Read, started: Instant) -> Result<usize, Halt> {
         let rows: usize = read.streams.iter().map(|emitted| emitted.tuples.rows()).sum();
         let bytes = read.streams.iter().map(|emitted| emitted.tuples.bytes()).sum();
-        sizer.record(rows + read.unparsed.len(), bytes, started.elapsed());
-        counters.emitted.fetch_add(rows as u64, Relaxed);
-        for (stream, emitted) in read.streams.into_iter().enumerate() {
-            outbox.push(Outgoing::plain(slot, stream, emitted));
+        self.base.sizer.record(rows + read.unparsed.len(), bytes, started.elapsed());
+        self.base.counters.emitted.fetch_add(rows as u64, Relaxed);
+
+        let (now, had_any) = (self.clock.advance(time::now()), rows + read.unparsed.len() > 0);
+        split.track.note_read(now, read.progress, had_any);
+        if had_any || read.progress == Progress::Ended {
+            self.clock.note_heard();
+            self.has_news_of_time = true;
         }
-        let describe = |Unparsed { raw, origin, cause }| Failure { subject: Subject::Unparsed { raw, origin }, cause };
-        failure::report(
-            read.unparsed.into_iter().map(describe).collect(),
-            plan,
-            *id,
-            &self.tasks[slot].context,
-            counters,
-            outbox,
-        )?;
-        outbox.send_all();
+        let causes =
+            Causes { fields: &[], rows: &Batch::default(), sets_time: false, time: now, split: Some(split.id) };
+        let emit = |(stream, emitted)| self.base.emit(split.slot, stream, emitted, &causes);
+        let latest = read.streams.into_iter().enumerate().map(emit).max().unwrap_or(DAWN);
+        [&mut split.track, &mut self.clock.whole].into_iter().for_each(|track| track.note_time(OWN_WATERMARK, latest));
+
+        let describe =
+            |Unparsed { raw, origin, cause }| Failure { subject: Subject::Unparsed { raw, origin }, cause, row: None };
+        let failures = read.unparsed.into_iter().map(describe).collect();
+        failure::report(failures, &self.tasks[split.slot].context, &causes, &mut self.base)?;
+        self.base.outbox.send_all();
         Ok(rows)
     }
 
@@ -243,13 +291,19 @@ impl SpoutExecutor {
         match progress {
             Progress::More => {}
             Progress::Waiting => split.due = None,
-            Progress::CaughtUp => split.due = Some(Instant::now() + split.quiet.next()),
+            Progress::Listening if !self.clock.is_wanted() => split.due = None,
+            Progress::CaughtUp | Progress::Listening => split.due = Some(Instant::now() + split.quiet.next()),
             Progress::Ended => self.base.report(Report::Ended { spout, task, split: split.name.to_string() }),
         }
         progress == Progress::Ended
     }
 
     async fn pass(&mut self, barrier: Barrier) -> Result<(), Halt> {
+        self.is_assigned |= barrier.occasion == Occasion::End;
+        // After its last barrier, a bolt could not act on them.
+        if !self.is_done && (!self.is_paused || barrier.occasion == Occasion::End) {
+            self.send_watermarks();
+        }
         self.is_done = barrier.is_last;
         self.tasks.iter_mut().filter(|_| barrier.swaps_to.is_some()).for_each(|task| task.set_probation(true));
         self.has_just_swapped = barrier.swaps_to.is_some();

@@ -1,8 +1,11 @@
 //! A task's keyed state: a row of typed fields for each key.
 
 mod arena;
+mod changes;
+mod entries;
 mod index;
 mod journal;
+mod row_store;
 mod rows;
 #[cfg(test)]
 mod tests;
@@ -12,9 +15,12 @@ use gale_spec::Field;
 use crate::batch::Batch;
 use crate::component::{KeyedChanges, KeyedState};
 use crate::key::{Key, Keys};
+pub use changes::Delta;
+pub use entries::Entries;
+pub(crate) use entries::split_stored_keys;
 use index::Index;
-pub(crate) use journal::Delta;
 use journal::Journal;
+pub use row_store::RowStore;
 use rows::Rows;
 
 /// A call gets no more state than this, unless one key alone has more.
@@ -117,22 +123,53 @@ impl Table {
         firsts.into_iter().map(|first| places[first as usize]).collect()
     }
 
+    /// The rows of some of the call's distinct keys.
+    pub fn fetched_rows(&self, keys: &[u32]) -> Vec<u32> {
+        keys.iter().map(|key| self.fetched[*key as usize]).collect()
+    }
+
     /// Ends the call. Changes name keys by their place in what was fetched.
     pub fn store(&mut self, changes: &KeyedChanges) {
-        let written: Vec<u32> = changes.written.iter().map(|key| self.fetched[*key as usize]).collect();
-        let deleted = changes.deleted.iter().map(|key| self.fetched[*key as usize]);
-        self.journal.copy_ahead(written.iter().copied().chain(deleted), &mut self.rows);
+        let written = self.fetched_rows(&changes.written);
+        self.journal.copy_ahead(written.iter().copied(), &mut self.rows);
         self.rows.write(&written, &changes.rows);
-        self.journal.note_written(&written);
-        for key in changes.deleted.iter() {
-            let row = self.fetched[*key as usize];
-            if self.rows.is_live(row) {
-                self.journal.note_deleted(row, &self.rows);
-                self.rows.set_dead(row);
-                self.made.push(row);
+        self.journal.changes.note_written(&written);
+        self.delete(&self.fetched_rows(&changes.deleted));
+    }
+
+    pub fn delete(&mut self, rows: &[u32]) {
+        self.journal.copy_ahead(rows.iter().copied(), &mut self.rows);
+        let mut key = Vec::new();
+        for row in rows {
+            if self.rows.is_live(*row) && self.rows.is_stored(*row) {
+                key.clear();
+                self.rows.write_key(*row, &mut key);
+                self.journal.changes.note_deleted(&key);
             }
+            self.rows.set_dead(*row);
         }
+        self.made.extend(rows);
         self.remove_dead();
+    }
+
+    pub fn live_rows(&self) -> impl Iterator<Item = u32> {
+        (0..self.rows.len() as u32).filter(|row| self.rows.is_live(*row))
+    }
+
+    /// The value of a field of times.
+    pub fn time(&self, row: u32, field: usize) -> Option<i64> {
+        self.rows.time(row, field)
+    }
+
+    pub fn set_times(&mut self, rows: &[u32], field: usize, time: Option<i64>) {
+        self.journal.copy_ahead(rows.iter().copied(), &mut self.rows);
+        rows.iter().for_each(|row| self.rows.set_time(*row, field, time));
+        self.journal.changes.note_written(rows);
+    }
+
+    /// The values of the rows' keys, which have these fields.
+    pub fn keys(&self, rows: &[u32], fields: &[Field]) -> Batch {
+        Keys::stored(&self.rows.read_keys(rows)).decode(fields).expect("a key is of its table's fields")
     }
 
     /// Removes those of the rows in `made` that are not live.
@@ -169,6 +206,12 @@ impl Table {
         self.finish_delta()
     }
 
+    /// Every key as it is stored, with its fields.
+    pub fn into_batches(mut self) -> Vec<Batch> {
+        self.go_on_from(None);
+        self.take_delta().map_or(Vec::new(), |delta| delta.written)
+    }
+
     /// From now on its rows have the fields `to`, each as it was in `from`, or else null. That takes
     /// no longer for many keys than for few.
     pub fn refit(&mut self, from: &[Field], to: &[Field]) {
@@ -188,7 +231,7 @@ impl Table {
             rows.iter().for_each(|row| self.rows.set_dead(*row));
             self.made = rows;
         } else {
-            self.rows.write(&rows, &Batch::new(batch.rows(), batch.columns()[1..].to_vec()));
+            self.rows.write(&rows, &batch.split_columns(1).1);
             self.rows.set_stored(&rows);
             self.made.clear();
         }
@@ -197,7 +240,7 @@ impl Table {
 
     /// Ends the loading. The next delta adds to segments of these sizes, or without any it has every row.
     pub fn go_on_from(&mut self, segment_rows: Option<Vec<usize>>) {
-        self.journal.go_on_from(segment_rows, self.index.len());
+        self.journal.changes.go_on_from(segment_rows, self.index.len());
     }
 }
 

@@ -136,20 +136,26 @@ impl Rows {
         }
     }
 
+    /// Adds a row's key to `out`.
+    #[inline]
+    pub fn write_key(&self, row: u32, out: &mut Vec<u8>) {
+        match self.key_words(row) {
+            [handle, LONG_KEY] => out.extend_from_slice(self.arena.get(handle)),
+            // Adding a whole cell and cutting it back is faster than a copy of its own length.
+            [low, high] => {
+                let end = out.len() + (high >> 56) as usize;
+                out.extend_from_slice(&(u128::from(low) | u128::from(high) << 64).to_le_bytes());
+                out.truncate(end);
+            }
+        }
+    }
+
     /// The rows' keys, as a column of bytes.
     pub fn read_keys(&self, rows: &[u32]) -> Column {
         let (mut offsets, mut data) = (Vec::with_capacity(rows.len() + 1), Vec::with_capacity(rows.len() * 8));
         offsets.push(0);
         for row in rows {
-            match self.key_words(*row) {
-                [handle, LONG_KEY] => data.extend_from_slice(self.arena.get(handle)),
-                // Adding a whole cell and cutting it back is faster than a copy of its own length.
-                [low, high] => {
-                    let end = data.len() + (high >> 56) as usize;
-                    data.extend_from_slice(&(u128::from(low) | u128::from(high) << 64).to_le_bytes());
-                    data.truncate(end);
-                }
-            }
+            self.write_key(*row, &mut data);
             offsets.push(data.len() as u32);
         }
         // SAFETY: the offsets rise to the end of the data, and any bytes will do.
@@ -223,10 +229,32 @@ impl Rows {
         self.words[at] &= !LIVE;
     }
 
+    /// The value of a field of times.
+    pub fn time(&self, row: u32, field: usize) -> Option<i64> {
+        let cell = self.cells[field];
+        let (words, stride) = self.words_of(cell);
+        let words = &words[row as usize * stride..];
+        (words[cell.flag_word] & cell.flag != 0).then(|| words[cell.word].cast_signed())
+    }
+
+    pub fn set_time(&mut self, row: u32, field: usize, time: Option<i64>) {
+        let cell = self.cells[field];
+        let words = match cell.extension {
+            None => &mut self.words[row as usize * self.stride..],
+            Some(key) => &mut self.extensions.entry(key).or_default()[row as usize * EXTENSION_STRIDE..],
+        };
+        words[cell.flag_word] = words[cell.flag_word] & !cell.flag | if time.is_some() { cell.flag } else { 0 };
+        words[cell.word] = time.unwrap_or_default().cast_unsigned();
+    }
+
     fn variable(&self, row: u32, cell: Cell) -> &[u8] {
         let (words, stride) = self.words_of(cell);
         let words = &words[row as usize * stride..];
         if words[cell.flag_word] & cell.flag != 0 { self.arena.get(words[cell.word]) } else { &[] }
+    }
+
+    pub fn variable_bytes(&self, row: u32, cells: &[Cell]) -> usize {
+        cells.iter().filter(|cell| cell.kind.is_variable()).map(|cell| self.variable(row, *cell).len()).sum()
     }
 
     /// How many of `rows`, from the first, it takes to pass `bytes` of variable values.
@@ -237,7 +265,7 @@ impl Rows {
         }
         let mut total = 0;
         let last = rows.iter().position(|row| {
-            total += cells.iter().map(|cell| self.variable(*row, *cell).len()).sum::<usize>();
+            total += self.variable_bytes(*row, &cells);
             total > bytes
         });
         last.map_or(rows.len(), |last| last + 1)

@@ -1,0 +1,293 @@
+//! `kind: inner` and `kind: left`. Each tuple is an entry, until no match for it can come any more.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use gale_engine::{
+    Agenda, Batch, BatchBuilder, Bolt, BoltFactory, Call, Cause, Column, DAWN, Delta, Emitted, Entries, Fault, Keeper,
+    RowStore, Step, TaskContext, Value,
+};
+use gale_spec::{Field, Kind};
+
+use super::Layout;
+use crate::timed::{Late, STEP_BYTES, Strays};
+
+const LEFT: usize = 0;
+const RIGHT: usize = 1;
+const FREED_AT_ONCE: usize = 8192;
+/// The most that the results of one tuple may come to, since they are made in one step.
+const MAX_MATCHED_BYTES: usize = 256 << 20;
+const OWN_FIELDS: [(&str, Kind); 3] = [("$time", Kind::Time), ("$is-right", Kind::Bool), ("$is-matched", Kind::Bool)];
+
+pub(super) struct Design {
+    pub layout: Layout,
+    pub within: i64,
+    pub is_left: bool,
+    pub late: Option<Late>,
+}
+
+fn own_fields() -> [Field; 3] {
+    OWN_FIELDS.map(|(name, kind)| Field::new(name, kind))
+}
+
+impl Design {
+    pub fn stored_fields(&self) -> Vec<Field> {
+        [&own_fields()[..], &self.layout.sides[LEFT].fields, &self.layout.sides[RIGHT].fields].concat()
+    }
+
+    /// The rest of some tuples of one side, beside those of the other or else nulls.
+    fn both_sides(&self, side: usize, own: Batch, other: Option<Batch>) -> Batch {
+        let other = other.unwrap_or_else(|| Batch::null(&self.layout.sides[1 - side].fields, own.rows()));
+        if side == LEFT { own.beside(other) } else { other.beside(own) }
+    }
+
+    /// These rows of one side's input as results, with their matches or with none.
+    fn results(&self, side: usize, input: &Batch, rows: &[u32], matches: Option<Batch>) -> Batch {
+        let own = &self.layout.sides[side];
+        input.project(&own.key).gather(rows).beside(self.both_sides(
+            side,
+            input.project(&own.rest).gather(rows),
+            matches,
+        ))
+    }
+}
+
+pub(super) struct Factory(pub Arc<Design>);
+
+#[async_trait]
+impl BoltFactory for Factory {
+    async fn open(&self, task: &TaskContext, _: Option<&Batch>) -> Result<Box<dyn Bolt>, Fault> {
+        let layout = &self.0.layout;
+        Ok(Box::new(Join {
+            design: self.0.clone(),
+            may_be_late: Strays::have_a_place(task, self.0.late),
+            entries: Entries::new(&layout.key),
+            held: Vec::new(),
+            queues: Vec::new(),
+            stores: [LEFT, RIGHT].map(|side| RowStore::new(&layout.sides[side].fields)),
+            agenda: Agenda::default(),
+        }))
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Held {
+    time: i64,
+    /// In its side's store.
+    row: u32,
+    is_right: bool,
+    is_matched: bool,
+}
+
+struct Join {
+    design: Arc<Design>,
+    may_be_late: bool,
+    entries: Entries,
+    /// By entry.
+    held: Vec<Held>,
+    /// For each key and side, its entries with their times, in the order of those.
+    queues: Vec<[VecDeque<(i64, u32)>; 2]>,
+    stores: [RowStore; 2],
+    /// When each key's first entry can be matched no more.
+    agenda: Agenda,
+}
+
+/// The results of one call.
+#[derive(Default)]
+struct Matches {
+    /// For each, the input's row, the other side's stored row, and the later of their times.
+    rows: Vec<u32>,
+    others: Vec<u32>,
+    times: Vec<i64>,
+    bytes: usize,
+}
+
+impl Join {
+    /// Keeps tuples of one side, each with its key.
+    fn hold(&mut self, side: usize, rest: &Batch, tuples: &[(u32, Held)]) {
+        let mut added = Vec::with_capacity(tuples.len());
+        for ((key, held), row) in tuples.iter().zip(self.stores[side].add(rest)) {
+            let entry = self.entries.add(*key);
+            self.held.resize(self.entries.bound(), Held::default());
+            self.held[entry as usize] = Held { row, is_right: side == RIGHT, ..*held };
+            let queue = &mut self.queues[*key as usize][side];
+            match queue.back() {
+                Some((last, _)) if *last > held.time => {
+                    queue.insert(queue.partition_point(|(time, _)| *time <= held.time), (held.time, entry));
+                }
+                _ => queue.push_back((held.time, entry)),
+            }
+            self.agenda.bring_forward(*key, held.time + self.design.within + 1);
+            added.push(entry);
+        }
+        self.entries.note_changed(&added);
+    }
+
+    /// Adds what one tuple matches, and says whether there was anything; `None` if there is too much.
+    fn find_matches(
+        &mut self,
+        side: usize,
+        key: u32,
+        time: i64,
+        (input, row): (&Batch, usize),
+        found: &mut Matches,
+    ) -> Option<bool> {
+        let (others, within) = (&self.queues[key as usize][1 - side], self.design.within);
+        let start = others.partition_point(|(other, _)| *other < time - within);
+        let matches = others.range(start..).take_while(|(other, _)| *other <= time + within);
+        if matches.clone().next().is_none() {
+            return Some(false);
+        }
+        let own_bytes = input.bytes_at(row) + 8 * self.design.layout.sides[1 - side].fields.len();
+        let size =
+            |(_, entry): &(i64, u32)| own_bytes + self.stores[1 - side].variable_bytes(self.held[*entry as usize].row);
+        found.bytes += Some(matches.clone().map(size).sum()).filter(|bytes: &usize| *bytes <= MAX_MATCHED_BYTES)?;
+        for (other_time, entry) in matches {
+            let other = &mut self.held[*entry as usize];
+            found.rows.push(row as u32);
+            found.others.push(other.row);
+            found.times.push(time.max(*other_time));
+            if self.design.is_left && side == RIGHT && !std::mem::replace(&mut other.is_matched, true) {
+                self.entries.note_changed(&[*entry]);
+            }
+        }
+        Some(true)
+    }
+
+    fn take(&mut self, side: usize, Call { input, watermark, output_budget, .. }: Call<'_>) -> Step {
+        let design = self.design.clone();
+        let own = &design.layout.sides[side];
+        let keys = self.entries.find_keys(input, &own.key);
+        self.queues.resize_with(self.entries.key_bound(), Default::default);
+        let (mut strays, mut found, mut consumed) = (Strays::of(input, self.may_be_late), Matches::default(), 0);
+        let (mut kept_rows, mut kept, mut keyless) = (Vec::new(), Vec::new(), Matches::default());
+        while consumed < keys.len() && found.bytes <= output_budget {
+            let (row, key) = (consumed, keys[consumed]);
+            consumed += 1;
+            let Some(time) = strays.time(row) else { continue };
+            if time < watermark {
+                strays.is_late(row, time, watermark);
+            } else if own.has_null_key(input, row) {
+                keyless.rows.extend((design.is_left && side == LEFT).then_some(row as u32));
+                keyless.times.resize(keyless.rows.len(), time);
+            } else if let Some(is_matched) = self.find_matches(side, key, time, (input, row), &mut found) {
+                kept_rows.push(row as u32);
+                kept.push((key, Held { time, is_matched, ..Held::default() }));
+            } else {
+                strays.fail(row, format!("what it matches is past the limit of {} MiB", MAX_MATCHED_BYTES >> 20));
+            }
+        }
+        let mut results = design.results(side, input, &found.rows, Some(self.stores[1 - side].read(&found.others)));
+        if !keyless.rows.is_empty() {
+            results = Batch::concat(&[results, design.results(side, input, &keyless.rows, None)]);
+            found.times.extend(keyless.times);
+        }
+        let rest = input.project(&own.rest);
+        self.hold(side, &if kept.len() == input.rows() { rest } else { rest.gather(&kept_rows) }, &kept);
+        self.entries.release_keys();
+        strays.into_step(consumed, Emitted::timed(results, found.times), |rows| design.results(side, input, rows, None))
+    }
+
+    /// An inner join has nothing to emit when its input is quiet, so it keeps its tuples for whatever comes after.
+    fn horizon(&self, limit: i64, watermark: i64) -> i64 {
+        if self.design.is_left || limit == i64::MAX { limit } else { watermark }
+    }
+}
+
+#[async_trait]
+impl Bolt for Join {
+    async fn process(&mut self, call: Call<'_>) -> Result<Step, Fault> {
+        let Cause::Tuples(side) = call.cause else { return Ok(Step::default()) };
+        Ok(self.take(side, call))
+    }
+
+    fn keeper(&mut self) -> Option<&mut dyn Keeper> {
+        Some(self)
+    }
+}
+
+impl Keeper for Join {
+    fn load(&mut self, keys: &Column, entries: &Batch, _: i64) {
+        let keys = self.entries.find_stored_keys(keys);
+        self.queues.resize_with(self.entries.key_bound(), Default::default);
+        let (own, both) = entries.split_columns(OWN_FIELDS.len());
+        let is_set = |column: usize, row: u32| own.columns()[column].get(row as usize) == Value::Bool(true);
+        let (left, right) = both.split_columns(self.design.layout.sides[LEFT].fields.len());
+        for (side, rest) in [(LEFT, left), (RIGHT, right)] {
+            let rows: Vec<u32> = (0..entries.rows() as u32).filter(|row| is_set(1, *row) == (side == RIGHT)).collect();
+            let tuple = |row: &u32| {
+                let time = own.columns()[0].time(*row as usize).unwrap_or_default();
+                (keys[*row as usize], Held { time, is_matched: is_set(2, *row), ..Held::default() })
+            };
+            self.hold(side, &rest.gather(&rows), &rows.iter().map(tuple).collect::<Vec<_>>());
+        }
+        self.entries.release_keys();
+    }
+
+    fn save(&mut self) -> Option<Delta> {
+        let Self { design, entries, held, stores, .. } = self;
+        entries.save(|some| {
+            let (mut own, mut rows, mut places) =
+                (BatchBuilder::new(&own_fields()), [Vec::new(), Vec::new()], Vec::new());
+            let mut bytes = 0;
+            for Held { time, row, is_right, is_matched } in some.iter().map(|entry| held[*entry as usize]) {
+                let side = usize::from(is_right);
+                own.push([Value::Time(time), Value::Bool(is_right), Value::Bool(is_matched)]);
+                places.push((side, rows[side].len()));
+                rows[side].push(row);
+                bytes += stores[side].variable_bytes(row);
+                if bytes > STEP_BYTES {
+                    break;
+                }
+            }
+            let by_side = [LEFT, RIGHT].map(|side| design.both_sides(side, stores[side].read(&rows[side]), None));
+            let order: Vec<u32> = places.iter().map(|(side, place)| (side * rows[LEFT].len() + place) as u32).collect();
+            own.finish().beside(Batch::concat(&by_side).gather(&order))
+        })
+    }
+
+    fn entries(&self) -> usize {
+        self.entries.count()
+    }
+
+    fn has_due(&mut self, limit: i64, watermark: i64) -> bool {
+        self.agenda.has_due(self.horizon(limit, watermark))
+    }
+
+    fn close(&mut self, limit: i64, watermark: i64) -> (Step, i64) {
+        let (limit, within) = (self.horizon(limit, watermark), self.design.within);
+        let (mut freed, mut keys, mut unmatched, mut reached) = (Vec::new(), Vec::new(), Matches::default(), DAWN);
+        let has_room = |freed: &[u32], unmatched: &Matches| freed.len() < FREED_AT_ONCE && unmatched.bytes < STEP_BYTES;
+        while has_room(&freed, &unmatched)
+            && let Some((key, _)) = self.agenda.take_due(limit)
+        {
+            let queues = &mut self.queues[key as usize];
+            for queue in queues.iter_mut() {
+                while has_room(&freed, &unmatched)
+                    && let Some((time, entry)) = queue.pop_front_if(|(time, _)| *time + within < limit)
+                {
+                    let Held { row, is_right, is_matched, .. } = self.held[entry as usize];
+                    if self.design.is_left && !is_right && !is_matched {
+                        keys.push(key);
+                        unmatched.rows.push(row);
+                        unmatched.times.push(time + within);
+                        unmatched.bytes += self.stores[LEFT].variable_bytes(row);
+                    }
+                    reached = reached.max(time + within + 1);
+                    freed.push(entry);
+                }
+            }
+            self.agenda.set(key, queues.iter().filter_map(|queue| Some(queue.front()?.0 + within + 1)).min());
+        }
+        let rest = self.design.both_sides(LEFT, self.stores[LEFT].read(&unmatched.rows), None);
+        let results = Emitted::timed(self.entries.key_values(&keys).beside(rest), unmatched.times);
+        for entry in freed {
+            let Held { row, is_right, .. } = self.held[entry as usize];
+            self.stores[usize::from(is_right)].remove(row);
+            self.entries.remove(entry);
+        }
+        self.entries.release_keys();
+        (Step { streams: vec![results], ..Step::default() }, reached)
+    }
+}

@@ -1,0 +1,39 @@
+//! A value of any kind as bytes that sort as the values do, and are equal when they are.
+
+use gale_engine::Value;
+use gale_spec::Kind;
+use smallvec::SmallVec;
+
+pub(super) type Datum = SmallVec<[u8; 16]>;
+
+const SIGN: u64 = 1 << 63;
+
+/// `room` is for a value of a fixed size. As in SQL, NaN is one value, above all others.
+#[inline]
+pub(super) fn bytes_of<'a>(value: Value<'a>, room: &'a mut [u8; 8]) -> &'a [u8] {
+    let word = match value {
+        Value::String(text) | Value::Json(text) => return text.as_bytes(),
+        Value::Bytes(bytes) => return bytes,
+        Value::Null => return &[],
+        Value::Bool(flag) => u64::from(flag) ^ SIGN,
+        Value::Int(int) | Value::Time(int) => int.cast_unsigned() ^ SIGN,
+        Value::Float(float) => {
+            let bits = if float.is_nan() { 0x7ff8 << 48 } else { (float + 0.0).to_bits() };
+            if bits & SIGN == 0 { bits ^ SIGN } else { !bits }
+        }
+    };
+    *room = word.to_be_bytes();
+    room
+}
+
+pub(super) fn value_of(kind: Kind, bytes: &[u8]) -> Value<'_> {
+    let text = || str::from_utf8(bytes).expect("it was made of text");
+    let word = || u64::from_be_bytes(bytes.try_into().expect("it was made of a word"));
+    match kind {
+        Kind::String => Value::String(text()),
+        Kind::Json => Value::Json(text()),
+        Kind::Bytes => Value::Bytes(bytes),
+        Kind::Float if word() & SIGN == 0 => Value::of_word(kind, !word()),
+        _ => Value::of_word(kind, word() ^ SIGN),
+    }
+}
