@@ -15,7 +15,7 @@ use crate::linking::Linked;
 use crate::mailbox::Waker;
 use crate::placement::Placement;
 use crate::protocol::ResumedSplits;
-use crate::spout::{Pacer, SpoutExecutor, SpoutTask};
+use crate::spout::{Convoy, Pacer, SpoutExecutor, SpoutTask};
 use crate::topology::Options;
 
 /// More would only push the tuples out of the processor's cache before they are read.
@@ -35,6 +35,8 @@ pub(crate) struct Opening<'a> {
     origin: &'a Origin,
     is_on_probation: bool,
     inherited: Tables,
+    /// By component.
+    convoys: Vec<Convoy>,
     running: Vec<Running>,
     bolts: Vec<OpenBolt>,
 }
@@ -43,7 +45,18 @@ impl<'a> Opening<'a> {
     pub fn new(plan: &'a Plan, placement: &'a Placement, options: &'a Options, origin: &'a Origin) -> Self {
         let inherited = options.estate.inherit(origin.last.as_ref().map(|(_, manifest)| manifest));
         let is_on_probation = origin.version == 0 && !options.trial.probation.is_zero();
-        Self { plan, placement, options, origin, is_on_probation, inherited, running: Vec::new(), bolts: Vec::new() }
+        let convoys = Convoy::for_each_of(plan);
+        Self {
+            plan,
+            placement,
+            options,
+            origin,
+            is_on_probation,
+            inherited,
+            convoys,
+            running: Vec::new(),
+            bolts: Vec::new(),
+        }
     }
 
     /// Opens every task, and returns the splits that the spouts go on from.
@@ -110,7 +123,8 @@ impl<'a> Opening<'a> {
                 tasks.push(task.map_err(|fault| refusal(self.plan, id, &fault))?);
             }
             tasks.iter_mut().for_each(|task| task.set_probation(self.is_on_probation));
-            self.running.push(Box::pin(SpoutExecutor::new(base, tasks, pacer.clone(), &**factory).run()));
+            self.running
+                .push(Box::pin(SpoutExecutor::new(base, tasks, pacer.clone(), &self.convoys[id.0], &**factory).run()));
         }
         Ok(resumed)
     }

@@ -15,13 +15,32 @@ pub(super) enum DecimalMark {
     Comma,
 }
 
-/// An int that is written with digits alone, after any minus.
+/// The int that the last `length` bytes spell, if they are up to 16 digits. Reading whole words that
+/// end there needs no branch on the length, which would be mispredicted.
 #[inline(always)]
-pub(super) fn digits(text: &str) -> Option<i64> {
-    atoi_simd::parse::<i64, false, false>(text.as_bytes()).ok()
+pub(super) fn last_digits(bytes: &[u8], length: usize) -> Option<i64> {
+    const ONES: u64 = u64::MAX / 0xff;
+    let of_word = |word: &[u8; 8], length: usize| {
+        let digits = (u64::from_le_bytes(*word) ^ (ONES * 0x30)) & (u64::MAX << (64 - 8 * length));
+        let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+        let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+        ((digits | digits.wrapping_add(ONES * 6)) & (ONES * 0xf0) == 0)
+            .then_some(fours.wrapping_mul(10_000 << 32 | 1) >> 32)
+    };
+    let (rest, low) = bytes.split_last_chunk()?;
+    let int = match length {
+        1..=8 => of_word(low, length)?,
+        9..=16 => of_word(rest.last_chunk()?, length - 8)? * 100_000_000 + of_word(low, 8)?,
+        _ => return None,
+    };
+    Some(int.cast_signed())
 }
 
+#[inline]
 pub(super) fn int(text: &str, mark: Option<DecimalMark>) -> Result<i64, &'static str> {
+    if let Ok(int) = text.parse() {
+        return Ok(int);
+    }
     let with = |mark| match shift(&plain(text, mark)?, 0)? {
         (int, true) => Ok(int),
         (_, false) => Err("is not a whole number"),
@@ -48,6 +67,9 @@ pub(super) fn float(text: &str, mark: Option<DecimalMark>) -> Result<f64, &'stat
 
 /// The number times ten to the power of `digits`, exactly, without what is left after the mark.
 pub(super) fn scaled(text: &str, mark: Option<DecimalMark>, digits: i32) -> Result<i64, &'static str> {
+    if let Some(scaled) = text.parse::<i64>().ok().and_then(|int| int.checked_mul(10_i64.pow(digits.unsigned_abs()))) {
+        return Ok(scaled);
+    }
     Ok(shift(&unambiguous(text, mark)?, digits)?.0)
 }
 
@@ -102,4 +124,24 @@ fn shift(plain: &str, digits: i32) -> Result<(i64, bool), &'static str> {
         .try_fold(0_i64, |int, digit| int.checked_mul(10)?.checked_add(sign * i64::from(digit - b'0')))
         .ok_or(TOO_LARGE)?;
     Ok((int, all_digits().skip(kept).all(|digit| digit == b'0')))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_digits_are_read_as_the_standard_library_reads_them() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..100_000 {
+            let bytes: Vec<u8> =
+                (0..20).map(|_| if random.u8(..12) == 0 { random.u8(..) } else { random.u8(b'0'..=b'9') }).collect();
+            let last = &bytes[random.usize(4..=20)..];
+            let expected = str::from_utf8(last)
+                .ok()
+                .filter(|_| last.iter().all(u8::is_ascii_digit))
+                .and_then(|text| text.parse().ok());
+            assert_eq!(last_digits(&bytes, last.len()), expected, "{last:?}");
+        }
+    }
 }

@@ -131,32 +131,18 @@ impl Source {
     }
 
     /// Adds the value that `text` spells to the field's column.
-    #[inline(always)]
+    #[inline]
     pub fn push(&self, text: &str, column: &mut ColumnBuilder) -> Result<(), String> {
-        match self.kind {
-            Spelling::String => column.push(Value::String(text)),
-            _ if self.push_if_digits(text, column) => {}
-            _ => return self.push_with(text.trim(), self.decimal, column),
+        if self.kind == Spelling::String {
+            column.push(Value::String(text));
+            return Ok(());
         }
-        Ok(())
-    }
-
-    /// Most numbers are plain digits, which have one meaning.
-    #[inline(always)]
-    fn push_if_digits(&self, text: &str, column: &mut ColumnBuilder) -> bool {
-        let time = |unit: i64| time::in_range(number::digits(text)?.checked_mul(unit)?).ok();
-        match self.kind {
-            Spelling::Int => number::digits(text).map(|int| column.push(Value::Int(int))),
-            Spelling::TimeS | Spelling::TimeMs => time(if self.kind == Spelling::TimeS { 1_000_000 } else { 1000 })
-                .map(|time| column.push(Value::Time(time))),
-            _ => None,
-        }
-        .is_some()
+        self.push_with(text.trim(), self.decimal, column)
     }
 
     /// As [`Self::push`], for a number in JSON, whose decimal mark is not in doubt.
     pub fn push_number(&self, text: &str, column: &mut ColumnBuilder) -> Result<(), String> {
-        if self.push_if_digits(text, column) { Ok(()) } else { self.push_with(text, Some(DecimalMark::Point), column) }
+        self.push_with(text, Some(DecimalMark::Point), column)
     }
 
     fn push_with(&self, text: &str, mark: Option<DecimalMark>, column: &mut ColumnBuilder) -> Result<(), String> {

@@ -1,6 +1,7 @@
 //! A spout's executor: reads its tasks' splits in turn, and puts barriers between the reads.
 
 mod clock;
+mod convoy;
 mod pacer;
 mod splits;
 mod task;
@@ -23,6 +24,8 @@ use crate::mailbox::{Barrier, Message, Occasion, take_turns};
 use crate::swap::NewTasks;
 use crate::time::{self, Causes, DAWN, SplitId};
 use clock::Clock;
+pub(crate) use convoy::Convoy;
+use convoy::Escort;
 pub(crate) use pacer::Pacer;
 use splits::{Split, Splits};
 pub(crate) use task::SpoutTask;
@@ -45,6 +48,7 @@ pub(crate) struct SpoutExecutor {
     /// It has all its splits of those that there were at the start.
     is_assigned: bool,
     clock: Clock,
+    escort: Escort,
     watermarks_sent: Instant,
     has_news_of_time: bool,
     /// When to ask for the splits, if they are to be asked for here.
@@ -66,11 +70,13 @@ impl SpoutExecutor {
         base: Executor,
         tasks: Vec<SpoutTask>,
         pacer: Option<Arc<Mutex<Pacer>>>,
+        convoy: &Convoy,
         factory: &dyn SpoutFactory,
     ) -> Self {
         Self {
             listing_due: tasks.first().is_some_and(SpoutTask::lists).then(Instant::now),
             listed: None,
+            escort: convoy.join(base.mailbox.address.clone()),
             clock: Clock::new(&base.plan, base.id),
             base,
             tasks,
@@ -116,6 +122,7 @@ impl SpoutExecutor {
     /// Does what is due, or else waits for that or for a message.
     async fn work(&mut self) -> Result<Option<Message>, Halt> {
         if self.is_done || self.is_paused {
+            self.escort.rest();
             return Ok(self.base.mailbox.take(None).await);
         }
         let now = Instant::now();
@@ -130,7 +137,13 @@ impl SpoutExecutor {
             return Ok(self.base.wait_for_credit(chores_due).await);
         }
         let wake_at = match self.splits.choose(now, &self.clock) {
-            Err(due) => due,
+            Err(due) => {
+                if self.splits.all.iter().all(|split| split.due.is_some()) {
+                    self.escort.rest();
+                }
+                due
+            }
+            Ok(place) if let Some(until) = self.hold(place, now) => Some(until),
             Ok(place) => {
                 let most = self.base.sizer.rows();
                 match self.pacer().map_or(Ok(most), |mut pacer| pacer.reserve(now, most)) {
@@ -144,6 +157,12 @@ impl SpoutExecutor {
             }
         };
         Ok(self.base.mailbox.take(wake_at.into_iter().chain(chores_due).min()).await)
+    }
+
+    /// Until when a split is not to be read, since other executors are behind it in event time.
+    fn hold(&mut self, place: usize, now: Instant) -> Option<Instant> {
+        let Split { track, is_behind, .. } = &self.splits.all[place];
+        self.escort.hold(self.clock.place_of(track).filter(|_| *is_behind)?, now)
     }
 
     fn watermarks_due(&self) -> Option<Instant> {
@@ -203,7 +222,7 @@ impl SpoutExecutor {
         self.clock.advance(time::now());
         let (id, track) = (SplitId::new(&self.base.plan, self.base.id, self.base.index, &name), self.clock.new_track());
         let (name, due) = (name.into(), Some(Instant::now()));
-        let mut split = Split { slot, name, id, position, due, quiet, has_caught_up: false, track };
+        let mut split = Split { slot, name, id, position, due, quiet, has_caught_up: false, is_behind: true, track };
         // The spout may never have been told that this position was committed.
         if split.position.is_some() {
             self.moved.insert((slot, split.name.clone()), (split.position.clone(), has_ended));
@@ -288,6 +307,7 @@ impl SpoutExecutor {
         {
             self.base.report(Report::CaughtUp { spout });
         }
+        split.is_behind = matches!(progress, Progress::More | Progress::Waiting);
         match progress {
             Progress::More => {}
             Progress::Waiting => split.due = None,

@@ -21,6 +21,8 @@ pub(super) struct Split {
     pub due: Option<Instant>,
     pub quiet: Backoff,
     pub has_caught_up: bool,
+    /// Its last read left more to read.
+    pub is_behind: bool,
     pub track: Track,
 }
 

@@ -1,7 +1,6 @@
 //! Which of many numbered things is due first.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeMap, VecDeque};
 
 const NEVER: i64 = i64::MAX;
 const TOLERATED_WASTE: usize = 1024;
@@ -18,7 +17,9 @@ struct Item {
 #[derive(Default)]
 pub struct Agenda {
     items: Vec<Item>,
-    queue: BinaryHeap<Reverse<(i64, u32)>>,
+    /// Many are due at one time, as at a window's end, and keep their order.
+    queue: BTreeMap<i64, VecDeque<u32>>,
+    queued: usize,
 }
 
 impl Agenda {
@@ -44,39 +45,56 @@ impl Agenda {
     }
 
     fn enqueue(&mut self, id: u32, due: i64) {
-        self.queue.push(Reverse((due, id)));
-        if self.queue.len() > 2 * self.items.len() + TOLERATED_WASTE {
-            let queued = (0..).zip(&self.items).filter(|(_, item)| item.queued != NEVER);
-            self.queue = queued.map(|(id, item)| Reverse((item.queued, id))).collect();
+        match self.queue.last_entry().filter(|last| *last.key() == due) {
+            Some(last) => last.into_mut().push_back(id),
+            None => self.queue.entry(due).or_default().push_back(id),
+        }
+        self.queued += 1;
+        if self.queued > 2 * self.items.len() + TOLERATED_WASTE {
+            (self.queue, self.queued) = (BTreeMap::new(), 0);
+            for (id, Item { queued, .. }) in (0..).zip(self.items.clone()).filter(|(_, item)| item.queued != NEVER) {
+                self.enqueue(id, queued);
+            }
         }
     }
 
     /// A time before which nothing is due.
     pub fn soonest(&self) -> Option<i64> {
-        self.queue.peek().map(|Reverse((queued, _))| *queued)
+        self.queue.keys().next().copied()
     }
 
     /// Whether anything is due by `limit`.
     pub fn has_due(&mut self, limit: i64) -> bool {
-        while let Some(&Reverse((queued, id))) = self.queue.peek().filter(|first| first.0.0 <= limit) {
-            let item = &mut self.items[id as usize];
-            if item.due == queued && item.queued == queued {
-                return true;
-            }
-            self.queue.pop();
-            if item.queued == queued {
-                item.queued = item.due;
-                self.queue.extend((item.due != NEVER).then_some(Reverse((item.due, id))));
-            }
-        }
-        false
+        self.first_due(limit, false).is_some()
     }
 
     /// Takes the first of those that are due by `limit`, with its time.
     pub fn take_due(&mut self, limit: i64) -> Option<(u32, i64)> {
-        let Reverse((due, id)) = self.has_due(limit).then(|| self.queue.pop())??;
-        self.items[id as usize] = Item { due: NEVER, queued: NEVER };
-        Some((id, due))
+        self.first_due(limit, true)
+    }
+
+    #[inline]
+    fn first_due(&mut self, limit: i64, is_taken: bool) -> Option<(u32, i64)> {
+        loop {
+            let mut first = self.queue.first_entry().filter(|first| *first.key() <= limit)?;
+            let (time, id) = (*first.key(), first.get()[0]);
+            let Item { due, queued } = self.items[id as usize];
+            if (due, queued) == (time, time) && !is_taken {
+                return Some((id, time));
+            }
+            first.get_mut().pop_front();
+            self.queued -= 1;
+            if first.get().is_empty() {
+                first.remove();
+            }
+            if queued == time {
+                self.items[id as usize] = Item { due: NEVER, queued: NEVER };
+                if due == time {
+                    return Some((id, time));
+                }
+                self.set(id, Some(due));
+            }
+        }
     }
 }
 
@@ -94,13 +112,16 @@ mod tests {
             match random.u8(..if step < 50_000 { 10 } else { 9 }) {
                 0 => _ = (agenda.set(id, None), model.remove(&id)),
                 9 => {
-                    let first = model.iter().map(|(id, due)| (*due, *id)).min().filter(|(due, _)| *due <= time);
-                    assert_eq!(agenda.take_due(time), first.map(|(due, id)| (id, due)));
-                    first.iter().for_each(|(_, id)| _ = model.remove(id));
+                    let (first, taken) =
+                        (model.values().copied().min().filter(|due| *due <= time), agenda.take_due(time));
+                    assert_eq!(
+                        (taken.map(|(_, due)| due), taken.and_then(|(id, _)| model.remove(&id))),
+                        (first, first)
+                    );
                 }
                 _ => _ = (agenda.set(id, Some(time)), model.insert(id, time)),
             }
-            assert!(agenda.queue.len() <= 101 + TOLERATED_WASTE);
+            assert!(agenda.queue.values().map(VecDeque::len).sum::<usize>() <= 101 + TOLERATED_WASTE);
         }
     }
 }

@@ -13,22 +13,34 @@ const BLOCK: usize = 64;
 
 pub(super) struct Cell {
     /// Without the quotes around it.
-    place: Range<usize>,
+    start: u32,
+    end: u32,
     pub is_quoted: bool,
     has_quotes: bool,
 }
 
 impl Cell {
+    /// The decoder holds far less than 4 GiB.
+    #[inline(always)]
+    fn new(Range { start, end }: Range<usize>, is_quoted: bool, has_quotes: bool) -> Self {
+        Self { start: start as u32, end: end as u32, is_quoted, has_quotes }
+    }
+
+    #[inline(always)]
+    pub fn place(&self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+
     /// `input` starts where the cutter's does.
     #[inline]
     pub fn text<'a>(&self, input: &'a str) -> Cow<'a, str> {
-        let text = &input[self.place.clone()];
+        let text = &input[self.place()];
         if self.has_quotes { text.replace("\"\"", "\"").into() } else { text.into() }
     }
 
     #[inline]
     pub fn is_blank(&self, input: &[u8]) -> bool {
-        input[self.place.clone()].iter().all(u8::is_ascii_whitespace)
+        input[self.place()].iter().all(u8::is_ascii_whitespace)
     }
 }
 
@@ -102,27 +114,30 @@ impl<'a> Cutter<'a> {
         let (mut start, mut lines) = (self.at, 1);
         loop {
             let (mut end, mut mark) = self.next_mark().or(last_end)?;
-            let mut cell = Cell { place: start..end, is_quoted: false, has_quotes: false };
+            let mut quoted = None;
             if mark == b'"' && bytes[start..end].iter().all(|byte| *byte == b' ') {
-                cell = match self.quoted(end + 1, &mut lines) {
-                    Some(cell) => cell,
+                quoted = match self.quoted(end + 1, &mut lines) {
                     None if is_all || bytes.len() - self.at > MAX_RECORD_BYTES => {
                         return Some(Err("a quote is never closed".to_owned()));
                     }
-                    None => return None,
+                    cell => Some(cell?),
                 };
             }
             while mark == b'"' {
                 (end, mark) = self.next_mark().or(last_end)?;
             }
-            if !cell.is_quoted {
-                cell.place.end = end - usize::from(mark == line_end && bytes[start..end].ends_with(b"\r"));
-            } else if !bytes[cell.place.end + 1..end].trim_ascii().is_empty() {
-                return Some(Err(
-                    "a quote is not closed, or text follows it; a quote within quotes is written twice".to_owned()
-                ));
-            }
-            cells.push(cell);
+            cells.push(match quoted {
+                None if mark == line_end && bytes[start..end].ends_with(b"\r") => {
+                    Cell::new(start..end - 1, false, false)
+                }
+                None => Cell::new(start..end, false, false),
+                Some(cell) if bytes[cell.place().end + 1..end].trim_ascii().is_empty() => cell,
+                Some(_) => {
+                    return Some(Err(
+                        "a quote is not closed, or text follows it; a quote within quotes is written twice".to_owned(),
+                    ));
+                }
+            });
             if mark == line_end {
                 return Some(Ok(Record { length: bytes.len().min(end + 1) - self.at, lines, fault: None }));
             } else if cells.len() == most {
@@ -139,7 +154,7 @@ impl<'a> Cutter<'a> {
         loop {
             match self.next_mark()? {
                 (end, b'"') if self.input.bytes.get(end + 1) != Some(&b'"') => {
-                    return Some(Cell { place: start..end, is_quoted: true, has_quotes });
+                    return Some(Cell::new(start..end, true, has_quotes));
                 }
                 (_, b'"') => has_quotes = self.next_mark().is_some(),
                 (_, mark) => *lines += u64::from(mark == self.input.line_end),

@@ -6,7 +6,8 @@ mod header;
 use gale_engine::{BatchBuilder, ColumnBuilder, Value};
 
 use super::decoder::{BOM, Record, Rest, text};
-use super::schema::{Schema, Source};
+use super::schema::{Schema, Source, Spelling};
+use super::{number, time};
 use crate::write::is_formula;
 use cut::{Cell, Cutter};
 use header::Header;
@@ -111,9 +112,20 @@ impl Parser {
         let (mut sound, mut fault) = (self.rows.len(), None);
         tuples.push_columns(|columns| {
             for ((source, place), column) in schema.sources.iter().zip(&self.header.columns).zip(columns) {
-                let mut results =
-                    self.rows[..sound].iter().map(|row| self.push(run, row, *place, source, column)).enumerate();
-                if let Some((row, Err(cause))) = results.find(|(_, result)| result.is_err()) {
+                let (cells, place, rows) = (&self.cells, *place, &self.rows[..sound]);
+                let digits = |row: &Row| {
+                    let place = cells[row.first_cell + place].place();
+                    number::last_digits(&run.as_bytes()[..place.end], place.len())
+                };
+                let time = |row: &Row, unit: i64| time::in_range(digits(row)?.checked_mul(unit)?).ok().map(Value::Time);
+                let any = |row: &Row, column: &mut ColumnBuilder| self.push(run, row, place, source, column);
+                let read = match source.kind {
+                    Spelling::Int => read_column(rows, column, |row| digits(row).map(Value::Int), any),
+                    Spelling::TimeS => read_column(rows, column, |row| time(row, 1_000_000), any),
+                    Spelling::TimeMs => read_column(rows, column, |row| time(row, 1000), any),
+                    _ => read_column(rows, column, |_| None, any),
+                };
+                if let Err((row, cause)) = read {
                     (sound, fault) = (row, Some(cause));
                 }
             }
@@ -140,4 +152,21 @@ impl Parser {
         }
         source.push(text.strip_prefix('\'').filter(|rest| is_formula(rest)).unwrap_or(text), column)
     }
+}
+
+/// `usual` reads the spelling that most values have, and `any` the rest. An error comes with its row.
+#[inline(never)]
+fn read_column(
+    rows: &[Row],
+    column: &mut ColumnBuilder,
+    usual: impl Fn(&Row) -> Option<Value<'static>>,
+    any: impl Fn(&Row, &mut ColumnBuilder) -> Result<(), String>,
+) -> Result<(), (usize, String)> {
+    for (index, row) in rows.iter().enumerate() {
+        match usual(row) {
+            Some(value) => column.push(value),
+            None => any(row, column).map_err(|cause| (index, cause))?,
+        }
+    }
+    Ok(())
 }
