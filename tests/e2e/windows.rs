@@ -65,6 +65,16 @@ fn entries_of_format_1_open() {
     assert_all_as_reference(&project);
 }
 
+/// The counts are DuckDB's. `tests/bench/nexmark` compares every row with its, on more events.
+#[test]
+fn the_nexmark_queries_find_as_many_rows_as_sql_does() {
+    for (query, rows) in [(0, 690), (1, 690), (2, 20), (3, 21), (5, 231), (7, 19), (8, 9), (11, 56)] {
+        let spec = root().join(format!("specs/nexmark/q{query}.yaml"));
+        let ended = Project::new().gale(&["run", spec.to_str().unwrap()]).expect(0, &[]);
+        assert_eq!(ended.stdout.lines().count() - 1, rows, "q{query}");
+    }
+}
+
 fn one_window(shape: &str, more_bolts: &str) -> Project {
     Project::with_spec(&format!(
         "spouts: {{left: {{use: file, time: {{field: at, lag: {LAG}ms}}, with: {{path: 'left-*', format: jsonl, fields: {FIELDS}}}}}}}
