@@ -6,6 +6,7 @@ mod file_spout;
 mod footprint;
 mod join;
 mod memory;
+mod queue;
 mod read;
 mod stdin;
 mod stdout;

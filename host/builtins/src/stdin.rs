@@ -143,8 +143,7 @@ impl Spout for Stdin {
             let waker = Arc::new(Mutex::new(self.waker.clone()));
             let (current, decoder) = (waker.clone(), Decoder::new(self.source.schema.clone()));
             let reader =
-                Reader::start(split.to_owned(), decoder, move || locked(&current).wake(), || Ok(std::io::stdin()))
-                    .of_pipe();
+                Reader::of_pipe(split.to_owned(), decoder, move || locked(&current).wake(), || Ok(std::io::stdin()));
             let settings = self.source.settings.clone();
             Stream {
                 id: fastrand::i64(..),

@@ -165,13 +165,14 @@ impl Outgoing {
             return tuples.clone().beside(self.stamps.clone());
         }
         let mut bytes = 0;
+        let texts: Vec<&Column> = kept.iter().filter(|column| column.kind().is_variable()).collect();
         let fitting = causes.iter().position(|cause| {
-            bytes += self.kept.bytes_at(*cause as usize);
+            bytes += 8 * kept.len() + texts.iter().map(|column| column.bytes_at(*cause as usize)).sum::<usize>();
             bytes > KEPT_BYTES_AT_ONCE
         });
         let rows = fitting.map_or(tuples.rows(), |last| last + 1);
         let copy = |column: &Column| {
-            if causes.is_empty() { Column::null(column.kind(), rows) } else { column.gather(&causes[..rows]) }
+            if causes.is_empty() { Column::null(column.kind(), rows) } else { column.pick(&causes[..rows]) }
         };
         Batch::new(
             rows,

@@ -29,7 +29,7 @@ use position::{Position, lineage};
 
 /// How much is read between two bookmarks that are remembered.
 const BOOKMARK_SPACING: u64 = 32 << 20;
-/// Under event time files are read side by side. Each has a thread and buffers, so only so many stay open.
+/// Under event time files are read side by side. Each has buffers and perhaps a thread, so only so many stay open.
 const OPEN_READERS: usize = 32;
 
 #[derive(Deserialize)]
@@ -109,14 +109,19 @@ impl Source {
 
     /// It may block.
     fn open(&self, Input { path, name, bookmark, followed }: Input, waker: Waker) -> io::Result<Open> {
-        let (schema, label, wake) = (self.schema.clone(), name.clone(), move || waker.wake());
+        let (schema, label) = (self.schema.clone(), name.clone());
         // Opening a pipe waits for its writer, and a pipe has no position.
         if followed.is_none() && !path.metadata()?.is_file() {
             return Ok(Open {
                 name,
                 status: None,
                 last_read: Instant::now(),
-                reading: Reading::Once(Reader::start(label, Decoder::new(schema), wake, || File::open(path)).of_pipe()),
+                reading: Reading::Once(Reader::of_pipe(
+                    label,
+                    Decoder::new(schema),
+                    move || waker.wake(),
+                    || File::open(path),
+                )),
             });
         }
         let mut file = followed.as_ref().map_or_else(|| File::open(&path), |followed| followed.file.try_clone())?;
@@ -126,7 +131,7 @@ impl Source {
         file.seek(SeekFrom::Start(decoder.bookmark().offset))?;
         let reading = match followed {
             Some(followed) => Reading::Following(Follower::new(label, followed, schema, decoder)?),
-            None => Reading::Once(Reader::start(label, decoder, wake, || Ok(file))),
+            None => Reading::Once(Reader::of_file(label, decoder, waker, file)),
         };
         Ok(Open { name, status, reading, last_read: Instant::now() })
     }

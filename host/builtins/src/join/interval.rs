@@ -1,6 +1,5 @@
 //! `kind: inner` and `kind: left`. Each tuple is an entry, until no match for it can come any more.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -11,6 +10,7 @@ use gale_engine::{
 use gale_spec::{Field, Kind};
 
 use super::Layout;
+use crate::queue::Queue;
 use crate::timed::{Late, STEP_BYTES, Strays};
 
 const LEFT: usize = 0;
@@ -36,6 +36,12 @@ impl Design {
         [&own_fields()[..], &self.layout.sides[LEFT].fields, &self.layout.sides[RIGHT].fields].concat()
     }
 
+    /// When to free a tuple of this time. For an inner join that is no hurry, so many go together.
+    fn expiry(&self, time: i64) -> i64 {
+        let spare = if self.is_left { 0 } else { (1 << (self.within / 16 + 1).ilog2()) - 1 };
+        (time + self.within + 1) | spare
+    }
+
     /// The rest of some tuples of one side, beside those of the other or else nulls.
     fn both_sides(&self, side: usize, own: Batch, other: Option<Batch>) -> Batch {
         let other = other.unwrap_or_else(|| Batch::null(&self.layout.sides[1 - side].fields, own.rows()));
@@ -58,16 +64,7 @@ pub(super) struct Factory(pub Arc<Design>);
 #[async_trait]
 impl BoltFactory for Factory {
     async fn open(&self, task: &TaskContext, _: Option<&Batch>) -> Result<Box<dyn Bolt>, Fault> {
-        let layout = &self.0.layout;
-        Ok(Box::new(Join {
-            design: self.0.clone(),
-            may_be_late: Strays::have_a_place(task, self.0.late),
-            entries: Entries::new(&layout.key),
-            held: Vec::new(),
-            queues: Vec::new(),
-            stores: [LEFT, RIGHT].map(|side| RowStore::new(&layout.sides[side].fields)),
-            agenda: Agenda::default(),
-        }))
+        Ok(Box::new(Join::new(self.0.clone(), Strays::have_a_place(task, self.0.late))))
     }
 }
 
@@ -86,8 +83,8 @@ struct Join {
     entries: Entries,
     /// By entry.
     held: Vec<Held>,
-    /// For each key and side, its entries with their times, in the order of those.
-    queues: Vec<[VecDeque<(i64, u32)>; 2]>,
+    /// For each key and side, its entries in the order of their times.
+    queues: Vec<[Queue; 2]>,
     stores: [RowStore; 2],
     /// When each key's first entry can be matched no more.
     agenda: Agenda,
@@ -104,6 +101,18 @@ struct Matches {
 }
 
 impl Join {
+    fn new(design: Arc<Design>, may_be_late: bool) -> Self {
+        Self {
+            may_be_late,
+            entries: Entries::new(&design.layout.key),
+            held: Vec::new(),
+            queues: Vec::new(),
+            stores: [LEFT, RIGHT].map(|side| RowStore::new(&design.layout.sides[side].fields)),
+            agenda: Agenda::default(),
+            design,
+        }
+    }
+
     /// Keeps tuples of one side, each with its key.
     fn hold(&mut self, side: usize, rest: &Batch, tuples: &[(u32, Held)]) {
         let mut added = Vec::with_capacity(tuples.len());
@@ -112,13 +121,12 @@ impl Join {
             self.held.resize(self.entries.bound(), Held::default());
             self.held[entry as usize] = Held { row, is_right: side == RIGHT, ..*held };
             let queue = &mut self.queues[*key as usize][side];
-            match queue.back() {
-                Some((last, _)) if *last > held.time => {
-                    queue.insert(queue.partition_point(|(time, _)| *time <= held.time), (held.time, entry));
-                }
-                _ => queue.push_back((held.time, entry)),
-            }
-            self.agenda.bring_forward(*key, held.time + self.design.within + 1);
+            let is_before = |other: &u32| self.held[*other as usize].time <= held.time;
+            queue.insert(
+                if queue.last().is_none_or(is_before) { queue.len() } else { queue.partition_point(is_before) },
+                entry,
+            );
+            self.agenda.bring_forward(*key, self.design.expiry(held.time));
             added.push(entry);
         }
         self.entries.note_changed(&added);
@@ -134,20 +142,20 @@ impl Join {
         found: &mut Matches,
     ) -> Option<bool> {
         let (others, within) = (&self.queues[key as usize][1 - side], self.design.within);
-        let start = others.partition_point(|(other, _)| *other < time - within);
-        let matches = others.range(start..).take_while(|(other, _)| *other <= time + within);
-        if matches.clone().next().is_none() {
+        let time_of = |entry: &u32| self.held[*entry as usize].time;
+        let matches = &others[others.partition_point(|entry| time_of(entry) < time - within)..];
+        let matches = &matches[..matches.partition_point(|entry| time_of(entry) <= time + within)];
+        if matches.is_empty() {
             return Some(false);
         }
         let own_bytes = input.bytes_at(row) + 8 * self.design.layout.sides[1 - side].fields.len();
-        let size =
-            |(_, entry): &(i64, u32)| own_bytes + self.stores[1 - side].variable_bytes(self.held[*entry as usize].row);
-        found.bytes += Some(matches.clone().map(size).sum()).filter(|bytes: &usize| *bytes <= MAX_MATCHED_BYTES)?;
-        for (other_time, entry) in matches {
+        let size = |entry: &u32| own_bytes + self.stores[1 - side].variable_bytes(self.held[*entry as usize].row);
+        found.bytes += Some(matches.iter().map(size).sum()).filter(|bytes: &usize| *bytes <= MAX_MATCHED_BYTES)?;
+        for entry in matches {
             let other = &mut self.held[*entry as usize];
             found.rows.push(row as u32);
             found.others.push(other.row);
-            found.times.push(time.max(*other_time));
+            found.times.push(time.max(other.time));
             if self.design.is_left && side == RIGHT && !std::mem::replace(&mut other.is_matched, true) {
                 self.entries.note_changed(&[*entry]);
             }
@@ -257,6 +265,11 @@ impl Keeper for Join {
 
     fn close(&mut self, limit: i64, watermark: i64) -> (Step, i64) {
         let (limit, within) = (self.horizon(limit, watermark), self.design.within);
+        if limit == i64::MAX && !self.design.is_left {
+            *self = Self::new(self.design.clone(), self.may_be_late);
+            self.entries.replace_all_saved();
+        }
+        let first_of = |queue: &Queue| queue.first().map(|entry| self.held[*entry as usize]);
         let (mut freed, mut keys, mut unmatched, mut reached) = (Vec::new(), Vec::new(), Matches::default(), DAWN);
         let has_room = |freed: &[u32], unmatched: &Matches| freed.len() < FREED_AT_ONCE && unmatched.bytes < STEP_BYTES;
         while has_room(&freed, &unmatched)
@@ -265,9 +278,9 @@ impl Keeper for Join {
             let queues = &mut self.queues[key as usize];
             for queue in queues.iter_mut() {
                 while has_room(&freed, &unmatched)
-                    && let Some((time, entry)) = queue.pop_front_if(|(time, _)| *time + within < limit)
+                    && let Some(Held { time, row, is_right, is_matched }) = first_of(queue)
+                    && time + within < limit
                 {
-                    let Held { row, is_right, is_matched, .. } = self.held[entry as usize];
                     if self.design.is_left && !is_right && !is_matched {
                         keys.push(key);
                         unmatched.rows.push(row);
@@ -275,10 +288,11 @@ impl Keeper for Join {
                         unmatched.bytes += self.stores[LEFT].variable_bytes(row);
                     }
                     reached = reached.max(time + within + 1);
-                    freed.push(entry);
+                    freed.extend(queue.pop_front());
                 }
             }
-            self.agenda.set(key, queues.iter().filter_map(|queue| Some(queue.front()?.0 + within + 1)).min());
+            self.agenda
+                .set(key, queues.iter().filter_map(|queue| Some(self.design.expiry(first_of(queue)?.time))).min());
         }
         let rest = self.design.both_sides(LEFT, self.stores[LEFT].read(&unmatched.rows), None);
         let results = Emitted::timed(self.entries.key_values(&keys).beside(rest), unmatched.times);

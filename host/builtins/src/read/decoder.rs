@@ -136,9 +136,23 @@ impl Decoder {
     /// No bytes mean the end of the input.
     pub fn add(&mut self, bytes: Vec<u8>) {
         self.has_ended = bytes.is_empty();
+        self.make_room().extend(bytes);
+    }
+
+    /// Adds the bytes that `read` puts into a chunk, and says whether it had any.
+    pub(super) fn add_with(&mut self, read: impl FnOnce(&mut [u8]) -> Option<usize>) -> bool {
+        let buffer = self.make_room();
+        let before = buffer.len();
+        buffer.resize(before + feed::CHUNK_BYTES, 0);
+        let added = read(&mut buffer[before..]);
+        buffer.truncate(before + added.unwrap_or(0));
+        added.is_some()
+    }
+
+    fn make_room(&mut self) -> &mut Vec<u8> {
         self.is_stuck = false;
         self.buffer.drain(..std::mem::take(&mut self.decoded_bytes));
-        self.buffer.extend(bytes);
+        &mut self.buffer
     }
 
     /// Up to `limit` records. An error, with its line, is one that nothing after it can mend.

@@ -1,5 +1,7 @@
-//! Reads ahead on a thread of its own, since a disk or a pipe may keep a read waiting.
+//! Bytes for a decoder. What the system has cached is taken at once. From the first read that would
+//! wait for a disk, or for a pipe, a thread reads ahead.
 
+use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::sync::mpsc::{self, Receiver, TryRecvError};
 
@@ -36,6 +38,20 @@ impl Feed {
             Err(TryRecvError::Disconnected) => Err(ErrorKind::BrokenPipe.into()),
         }
     }
+}
+
+/// Reads from the file's position, unless that would wait or cannot be told not to.
+#[cfg(target_os = "linux")]
+pub(super) fn read_cached(file: &File, room: &mut [u8]) -> Option<usize> {
+    use rustix::io::{ReadWriteFlags, preadv2};
+    const OWN_POSITION: u64 = u64::MAX;
+    // Some kernels have returned 0 before the end of a file, so the end is left for a plain read to find.
+    preadv2(file, &mut [io::IoSliceMut::new(room)], OWN_POSITION, ReadWriteFlags::NOWAIT).ok().filter(|read| *read > 0)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn read_cached(_: &File, _: &mut [u8]) -> Option<usize> {
+    None
 }
 
 pub(super) fn read_chunk(source: &mut impl io::Read) -> io::Result<Vec<u8>> {

@@ -11,9 +11,10 @@ mod schema;
 mod tests;
 mod time;
 
+use std::fs::File;
 use std::io;
 
-use gale_engine::{Emitted, Fault, Progress, Read, Unparsed};
+use gale_engine::{Emitted, Fault, Progress, Read, Unparsed, Waker};
 
 pub(crate) use bookmark::{Bookmark, HEAD_BYTES};
 pub(crate) use decoder::Decoder;
@@ -21,44 +22,61 @@ pub(crate) use feed::CHUNK_BYTES;
 use feed::Feed;
 pub(crate) use schema::{Format, Schema};
 
+enum Source {
+    /// A file that has been in the system's cache so far, with what its feed would wake.
+    Cached(Option<(File, Waker)>),
+    File(Feed),
+    /// Its writer may have nothing to say.
+    Pipe(Feed),
+}
+
 /// Reads one file or pipe to its end, with no wait on the executor's thread.
 pub(crate) struct Reader {
     /// What messages call the input.
     name: String,
-    feed: Feed,
-    /// It reads a pipe, whose writer may have nothing to say.
-    is_pipe: bool,
+    source: Source,
     pub decoder: Decoder,
 }
 
 impl Reader {
-    /// What `open` gives must start at the decoder's bookmark.
-    pub fn start<R: io::Read>(
+    /// The file must be at the decoder's bookmark.
+    pub fn of_file(name: String, decoder: Decoder, waker: Waker, file: File) -> Self {
+        Self { name, source: Source::Cached(Some((file, waker))), decoder }
+    }
+
+    pub fn of_pipe<R: io::Read>(
         name: String,
         decoder: Decoder,
         wake: impl Fn() + Send + 'static,
         open: impl FnOnce() -> io::Result<R> + Send + 'static,
     ) -> Self {
-        Self { name, feed: Feed::start(open, wake), is_pipe: false, decoder }
-    }
-
-    pub fn of_pipe(self) -> Self {
-        Self { is_pipe: true, ..self }
+        Self { name, source: Source::Pipe(Feed::start(open, wake)), decoder }
     }
 
     pub fn read(&mut self, limit: usize) -> Result<Read, Fault> {
         // Only a feed that was found empty is sure to wake the spout again.
         let mut is_dry = false;
         while !is_dry && self.decoder.wants_more() {
-            match self.feed.take().map_err(|error| unreadable(&self.name, error))? {
-                Some(bytes) => self.decoder.add(bytes),
-                None => is_dry = true,
+            match &mut self.source {
+                Source::Cached(cached) => {
+                    let is_spent =
+                        |(file, _): &mut (File, _)| !self.decoder.add_with(|room| feed::read_cached(file, room));
+                    if let Some((file, waker)) = cached.take_if(is_spent) {
+                        self.source = Source::File(Feed::start(|| Ok(file), move || waker.wake()));
+                    }
+                }
+                Source::File(feed) | Source::Pipe(feed) => {
+                    match feed.take().map_err(|error| unreadable(&self.name, error))? {
+                        Some(bytes) => self.decoder.add(bytes),
+                        None => is_dry = true,
+                    }
+                }
             }
         }
         let read = decode(&mut self.decoder, &self.name, limit)?;
         let progress = match read.progress {
             Progress::Waiting if !is_dry => Progress::More,
-            Progress::Waiting if self.is_pipe => Progress::Listening,
+            Progress::Waiting if matches!(self.source, Source::Pipe(_)) => Progress::Listening,
             progress => progress,
         };
         Ok(Read { progress, ..read })

@@ -6,13 +6,14 @@
 //! With many, that is done as a queue of two stacks does it, so each slice is merged about twice
 //! however many windows it is in.
 
-use std::collections::VecDeque;
 use std::fmt;
 use std::ops::Range;
 use std::time::Duration;
 
 use gale_engine::{Agenda, Batch, Delta, Entries};
 use gale_spec::{Field, Period};
+
+use crate::queue::Queue;
 
 /// Up to so many slices are simply merged for each window.
 const FEW_SLICES: usize = 6;
@@ -55,7 +56,7 @@ pub(super) struct Span {
 #[derive(Default)]
 struct Open {
     /// In the order of time.
-    slices: VecDeque<u32>,
+    slices: Queue,
     /// How many, from the first, have been in a window that has closed. They change no more.
     sealed: usize,
     stacks: Option<Box<Stacks>>,
@@ -171,7 +172,7 @@ impl Slices {
     #[inline]
     fn first_after(&self, key: u32, time: i64) -> usize {
         let slices = &self.open[key as usize].slices;
-        match slices.back().map(|last| self.span(*last)) {
+        match slices.last().map(|last| self.span(*last)) {
             Some(last) if time >= last.end => slices.len(),
             Some(last) if time >= last.start => slices.len() - 1,
             _ => slices.partition_point(|slice| self.span(*slice).end <= time),
@@ -197,7 +198,7 @@ impl Slices {
 
     /// Whether an open session had begun by `time`, so that a tuple of that time joins no closed one.
     fn has_begun(&self, key: u32, time: i64) -> bool {
-        self.open[key as usize].slices.front().is_some_and(|first| self.span(*first).start <= time)
+        self.open[key as usize].slices.first().is_some_and(|first| self.span(*first).start <= time)
     }
 
     /// The session that covers this stretch, into which any others that overlap it go.
@@ -224,7 +225,7 @@ impl Slices {
     }
 
     fn extend_run(&mut self, key: u32, more: Span) -> u32 {
-        let Some(&run) = self.open[key as usize].slices.front() else {
+        let Some(&run) = self.open[key as usize].slices.first() else {
             self.agenda.set(key, Some(END));
             return self.insert(key, 0, more);
         };
@@ -263,22 +264,22 @@ impl Slices {
         self.work.members.push(total);
         self.work.closed.push(Closed { key, start, end, total, members: first..first + 1 });
         self.work.freed.push(total);
-        self.open[key as usize].slices.front().map(|next| self.span(*next).end)
+        self.open[key as usize].slices.first().map(|next| self.span(*next).end)
     }
 
     /// Closes a window of time, and returns the start of the key's first slice that is in a later one.
     fn slide(&mut self, key: u32, start: i64, end: i64, slide: i64) -> Option<i64> {
         let Self { open, spans, work, entries, .. } = self;
         let (open, start_of) = (&mut open[key as usize], |slice: &u32| spans[*slice as usize].start);
-        open.sealed += open.slices.range(open.sealed..).take_while(|slice| start_of(slice) < end).count();
+        open.sealed += open.slices[open.sealed..].iter().take_while(|slice| start_of(slice) < end).count();
         let total = open.total(work, entries);
         let first = work.members.len();
-        work.members.extend(open.slices.range(..if self.lists_members { open.sealed } else { 0 }));
+        work.members.extend(&open.slices[..if self.lists_members { open.sealed } else { 0 }]);
         work.closed.push(Closed { key, start, end, total, members: first..work.members.len() });
-        while open.slices.front().is_some_and(|first| start_of(first) < end.min(start + slide)) {
+        while open.slices.first().is_some_and(|first| start_of(first) < end.min(start + slide)) {
             open.drop_first(work, entries);
         }
-        open.slices.front().map(start_of)
+        open.slices.first().map(start_of)
     }
 }
 
@@ -296,10 +297,10 @@ impl Open {
     fn total(&mut self, work: &mut Work, entries: &mut Entries) -> u32 {
         let total = match (self.sealed, &self.stacks) {
             (1, _) => return self.slices[0],
-            (..=FEW_SLICES, None) => work.merged(self.slices.range(..self.sealed).copied(), entries),
+            (..=FEW_SLICES, None) => work.merged(self.slices[..self.sealed].iter().copied(), entries),
             _ => {
                 let Stacks { covered, front, back } = &mut **self.stacks.get_or_insert_default();
-                for slice in self.slices.range(std::mem::replace(covered, self.sealed)..self.sealed) {
+                for slice in &self.slices[std::mem::replace(covered, self.sealed)..self.sealed] {
                     work.merges.push((*back.get_or_insert_with(|| entries.add_scratch()), *slice));
                 }
                 work.merged(front.last().copied().into_iter().chain(*back), entries)
@@ -313,7 +314,7 @@ impl Open {
         if let Some(Stacks { covered, front, back }) = self.stacks.as_deref_mut() {
             if front.is_empty() {
                 work.freed.extend(back.take());
-                for slice in self.slices.range(..*covered).rev() {
+                for slice in self.slices[..*covered].iter().rev() {
                     front.push(work.merged(front.last().copied().into_iter().chain([*slice]), entries));
                 }
             }

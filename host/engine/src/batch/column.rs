@@ -110,6 +110,7 @@ impl Column {
     }
 
     /// The size of one row's value.
+    #[inline]
     pub fn bytes_at(&self, row: usize) -> usize {
         match &self.values {
             Values::Fixed(_) => 8,
@@ -158,6 +159,16 @@ impl Column {
             }
         };
         Self { kind: self.kind, nulls: self.nulls().map(|nulls| nulls.slice(start, rows)), values }
+    }
+
+    /// As [`Self::gather`], with no copy if the rows follow one another, as causes often do.
+    pub(crate) fn pick(&self, rows: &[u32]) -> Self {
+        match rows.first() {
+            Some(first) if (*first..).zip(rows).fold(true, |is_run, (next, row)| is_run & (next == *row)) => {
+                self.slice(*first as usize, rows.len())
+            }
+            _ => self.gather(rows),
+        }
     }
 
     pub(crate) fn gather(&self, rows: &[u32]) -> Self {

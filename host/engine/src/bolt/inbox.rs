@@ -8,6 +8,8 @@ use crate::outbox::{FIRST_CREDIT, cost};
 use crate::time::{Watermark, Watermarks};
 
 const JOINED_BYTES: i64 = 1 << 19;
+/// A batch with so many rows of so many bytes each would cost more to copy than another call does.
+const WIDE_ROWS: (usize, i64) = (256, 64);
 /// A link's window holds this many of the receiver's calls.
 const CALLS_IN_A_WINDOW: i64 = 4;
 
@@ -157,7 +159,9 @@ impl Inbox {
         let queue = &mut self.queues[index];
         let (mut batches, mut taken_rows, mut taken_bytes) = (Vec::new(), 0, 0);
         while let Some(Queued { inlet, stretch, batch }) = queue.pop_front_if(|Queued { batch: next, .. }| {
-            batches.is_empty() || (taken_rows + next.rows() <= rows && taken_bytes + cost(next) <= JOINED_BYTES)
+            let is_wide = next.rows() >= WIDE_ROWS.0 && cost(next) >= next.rows() as i64 * WIDE_ROWS.1;
+            batches.is_empty()
+                || (!is_wide && taken_rows + next.rows() <= rows && taken_bytes + cost(next) <= JOINED_BYTES)
         }) {
             let call_bytes = cost(&batch) * rows as i64 / batch.rows().max(1) as i64;
             let window = (call_bytes * CALLS_IN_A_WINDOW).clamp(1, self.widest_window);

@@ -119,6 +119,11 @@ impl Entries {
         self.changes.note_written(entries);
     }
 
+    /// The next checkpoint takes the place of those before, whoever made them.
+    pub fn replace_all_saved(&mut self) {
+        self.changes.go_on_from(None, self.len);
+    }
+
     /// Frees an entry's number.
     pub fn remove(&mut self, entry: u32) {
         let Entry { key, is_stored } = self.entries[entry as usize];

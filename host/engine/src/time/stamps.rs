@@ -44,7 +44,7 @@ impl Causes<'_> {
     /// What each of the tuples has of a field of its cause.
     fn inherited(&self, name: &str, emitted: &Emitted) -> Option<Column> {
         let column = &self.rows.columns()[Field::position(self.fields, name)?];
-        (!emitted.causes.is_empty()).then(|| column.gather(&emitted.causes))
+        (!emitted.causes.is_empty()).then(|| column.pick(&emitted.causes))
     }
 }
 
