@@ -69,7 +69,9 @@ def runs(events, gap):
 
 def sessions(gap):
     for key, events in grouped(read("left"), "key"):
-        yield from (result(key, run[0]["at"], run[-1]["at"] + gap, run) for run in runs(events, gap))
+        yield from (
+            result(key, run[0]["at"], run[-1]["at"] + gap, run) for run in runs(events, gap)
+        )
 
 
 def counts(count):

@@ -26,6 +26,15 @@ pub(super) fn bytes_of<'a>(value: Value<'a>, room: &'a mut [u8; 8]) -> &'a [u8] 
     room
 }
 
+/// As `cmp`, with no call to `memcmp` for values of a fixed size.
+#[inline]
+pub(super) fn compare(one: &[u8], other: &[u8]) -> std::cmp::Ordering {
+    match (one.try_into(), other.try_into()) {
+        (Ok(one), Ok(other)) => u64::from_be_bytes(one).cmp(&u64::from_be_bytes(other)),
+        _ => one.cmp(other),
+    }
+}
+
 pub(super) fn value_of(kind: Kind, bytes: &[u8]) -> Value<'_> {
     let text = || str::from_utf8(bytes).expect("it was made of text");
     let word = || u64::from_be_bytes(bytes.try_into().expect("it was made of a word"));

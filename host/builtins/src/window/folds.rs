@@ -4,7 +4,7 @@ use gale_engine::{Column, ColumnBuilder, Value};
 use gale_spec::Kind;
 
 use super::aggregate::{Aggregate, Function};
-use super::datum::{Datum, bytes_of, value_of};
+use super::datum::{Datum, bytes_of, compare, value_of};
 
 /// The tuples of a call that count: each one's row, slice and time.
 pub(super) type Placed = [(u32, u32, i64)];
@@ -241,8 +241,8 @@ impl Pick {
     #[inline]
     fn offer(&self, state: &mut Option<(i64, Datum)>, time: i64, bytes: &[u8]) {
         let is_better = state.as_ref().is_none_or(|(best_time, best)| match self.function {
-            Function::Min => bytes < best.as_slice(),
-            Function::Max => bytes > best.as_slice(),
+            Function::Min => compare(bytes, best).is_lt(),
+            Function::Max => compare(bytes, best).is_gt(),
             Function::First => time < *best_time,
             _ => time >= *best_time,
         });

@@ -172,11 +172,13 @@ impl Slices {
     #[inline]
     fn first_after(&self, key: u32, time: i64) -> usize {
         let slices = &self.open[key as usize].slices;
-        match slices.last().map(|last| self.span(*last)) {
-            Some(last) if time >= last.end => slices.len(),
-            Some(last) if time >= last.start => slices.len() - 1,
-            _ => slices.partition_point(|slice| self.span(*slice).end <= time),
+        let has_ended = |slice: &u32| self.span(*slice).end <= time;
+        // Tuples are near the end however many slices there are, so the search starts there.
+        let (mut start, mut end) = (slices.len(), slices.len());
+        while start > 0 && !has_ended(&slices[start - 1]) {
+            (start, end) = (start.saturating_sub((slices.len() - start).max(1)), start - 1);
         }
+        start + slices[start..end].partition_point(has_ended)
     }
 
     #[inline]

@@ -56,7 +56,7 @@ impl Worker {
         // Another might let go of the components that this one has just added.
         let _turn = self.loading.lock().await;
         let definition = Definition::load(&self.means.depot, &assignment.version.definition).await?;
-        for digest in definition.shape.components.iter().filter_map(|component| component.digest.clone()) {
+        for digest in definition.shape.digests().map(str::to_owned).collect::<Vec<_>>() {
             let wanted = digest.clone();
             if !self.with_catalog(move |catalog| catalog.loader.has(&wanted)).await? {
                 let wasm = load_component(&self.means.depot, &digest).await?;

@@ -95,7 +95,10 @@ impl BoltTask {
     pub(super) fn switch(&mut self, new: NewBolt, old: &Component, dropped: &[DroppedState], executor: &Executor) {
         let (before, after) = (&old.description, &executor.component().description);
         self.table.refit(&kept_fields(&old.name, &before.keyed_state, dropped), &after.keyed_state);
-        self.timers = Timers::of(&mut self.table, executor.component());
+        let sorts = |component: &Component| component.timers.iter().map(|timer| timer.is_on_clock).collect::<Vec<_>>();
+        if !dropped.is_empty() || sorts(old) != sorts(executor.component()) {
+            self.timers = Timers::of(&mut self.table, executor.component());
+        }
         let refit = |row: Batch| row.refit(&kept_fields(&old.name, &before.task_state, dropped), &after.task_state);
         self.task_state = self.task_state.take().filter(|_| !after.task_state.is_empty()).map(refit);
         // An instance gets the task state when it opens, so with any it is opened again.
