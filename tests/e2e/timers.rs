@@ -97,6 +97,28 @@ fn a_timer_that_repeats_ends_with_the_input() {
 }
 
 #[test]
+fn a_timer_that_repeats_fires_as_often_at_any_size_and_through_any_restart() {
+    let orders: String = (0..20).map(|key| format!("{},k{key},timer,1000\n", key * 1000)).collect();
+    for size in ["parallelism: 1", "parallelism: 8"] {
+        let spec = |follow| {
+            spec(follow, "with: {repeat: 1000}").replace("parallelism: 2", size).replace("idle: 1h", "lag: 1h")
+        };
+        let project = project(false, "", &orders);
+        project.spec(&spec(false)).run();
+        assert_eq!(told(&project, 0).len(), (1..=20).sum::<usize>());
+    }
+
+    let project = project(true, "", "0,a,timer,3600000\n");
+    project.spec(&spec(true, "with: {repeat: 3600000}").replace("idle: 1h", "idle: 50ms"));
+    for _ in 0..3 {
+        let _running = project.start();
+        wait_until("it is quiet", || project.status()["components"]["alarm"]["watermark"].is_string());
+        std::thread::sleep(std::time::Duration::from_millis(400));
+        assert_eq!(told(&project, 1).len(), 1);
+    }
+}
+
+#[test]
 fn a_timer_that_fails_or_stands_still_fails_alone() {
     project(false, "", "0,bad,timer,1\n")
         .start()

@@ -235,6 +235,11 @@ fn a_wrong_use_of_time_is_told_its_cause() {
         (window("count: 5, slide: 1s"), "`slide` goes with `size`"),
         (window("count: 0"), "`count` must be at least 1"),
         (window("size: 100d, slide: 1s"), "past the limit of 1000000 times `slide`"),
+        (window("size: 1M"), "`5m` or `30d`"),
+        (
+            "use: window, with: {count: 2}, time: {field: end}, inputs: {plain: global}".to_owned(),
+            "on the clock's time",
+        ),
         (window("size: 1500ns"), "a whole number of microseconds"),
         (window("size: 1m, aggregate: {a: avg(n)}"), "unknown aggregate `avg(n)`; did you mean `mean`?"),
         (window("size: 1m, aggregate: {a: sum(tga)}"), "no input has a field `tga`; did you mean `tag`?"),
@@ -251,7 +256,7 @@ fn a_wrong_use_of_time_is_told_its_cause() {
         (join("within: 1m", "plain: {fields: [line]}"), "`in` has an event time and `plain` has none"),
         (join("kind: lookup, table: plian", "plain: {fields: [line]}"), "did you mean `plain`?"),
         (join("kind: lookup, table: plain", "plain: {fields: [line]}"), "nothing to look up"),
-        (join("kind: lookup, table: in", "plain: all"), "matches tuples by key"),
+        (join("kind: lookup, table: in", "plain: all"), "goes by key"),
         ("use: discard, ttl: 1s, inputs: {in: all}".to_owned(), "`ttl` is for keyed state, and `w` has none"),
         (
             "use: examples/silence, with: {seconds: 1}, inputs: {in: {fields: [key]}}".to_owned(),

@@ -1,7 +1,9 @@
 //! What `window` and `join` share: their ports, and what becomes of tuples with no time or too late a one.
 
+use std::time::Duration;
+
 use gale_engine::{Batch, Column, Emitted, RowFailure, Step, TaskContext, Value, micros};
-use gale_spec::{Field, Incoming, Kind, LATE, Node, Period, Port, Problems, Stream, TIME};
+use gale_spec::{Field, Grouping, Incoming, Kind, LATE, Node, Port, Problems, Stream, TIME};
 use serde::Deserialize;
 
 /// The index of `late`, after the default stream.
@@ -19,11 +21,39 @@ pub(crate) enum Late {
 }
 
 /// The setting `key`, in the unit of time.
-pub(crate) fn duration(Period(duration): Period, key: &str, with: &Node, problems: &mut Problems) -> i64 {
-    if duration.subsec_nanos() % 1000 != 0 {
+pub(crate) fn duration(duration: Duration, key: &str, with: &Node, problems: &mut Problems) -> i64 {
+    if !duration.subsec_nanos().is_multiple_of(1000) {
         problems.add(with.span_of(key), format!("`{key}` must be a whole number of microseconds"));
     }
-    micros(duration).max(1)
+    // One that is refused is rounded up, so that nothing divides by zero meanwhile.
+    micros(duration + Duration::from_nanos(999))
+}
+
+/// An input's key, if it has the grouping for one.
+pub(crate) fn key_columns(
+    bolt: &str,
+    input: &Incoming<'_>,
+    or_else: &str,
+    problems: &mut Problems,
+) -> Option<Vec<usize>> {
+    if let Grouping::Fields(key) = input.grouping? {
+        return Some(key.clone());
+    }
+    let example = format!("`{}: {{fields: [FIELD]}}`", input.name);
+    problems
+        .add(input.span, format!("`{bolt}` goes by key, so it needs a `fields` grouping, such as {example}{or_else}"));
+    None
+}
+
+/// For `entry_terms`: entries mean nothing under another key.
+pub(crate) fn key_term(key: &[Field]) -> (String, String) {
+    ("$key".to_owned(), format!("fields: [{}]", Field::names(key).collect::<Vec<_>>().join(", ")))
+}
+
+/// What is closed while the input is only quiet is remembered, so that just the tuples which belong with it
+/// are late. It is freed once the watermark has passed it, or the input has ended.
+pub(crate) fn freeing_limit(limit: i64, watermark: i64) -> i64 {
+    if limit == i64::MAX { limit } else { watermark }
 }
 
 /// A port for all of an input's fields, and then its time.
@@ -76,18 +106,19 @@ impl<'a> Strays<'a> {
         self.failures.push(RowFailure { row, cause, unavailable: false });
     }
 
-    pub fn is_late(&mut self, row: usize, time: i64, watermark: i64) {
+    pub fn is_late(&mut self, row: usize, time: i64) {
         if self.may_be_late {
             return self.late.push(row as u32);
         }
-        let [time, watermark] = [time, watermark].map(|time| Value::Time(time).to_text());
-        let advice = format!("give a longer `lag`, read the stream `{LATE}`, or give `{LATE}: drop`");
-        self.fail(row, format!("it is late: its time is {time}, and the watermark was {watermark} ({advice})"));
+        let advice =
+            format!("read the stream `{LATE}` or give `{LATE}: drop`; for fewer such, give a longer `lag` or `idle`");
+        self.fail(row, format!("its time, {}, is too late ({advice})", Value::Time(time).to_text()));
     }
 
     /// `as_late` gives some of the input's rows with the fields of `late`.
     pub fn into_step(self, consumed: usize, results: Emitted, as_late: impl FnOnce(&[u32]) -> Batch) -> Step {
-        let late = (!self.late.is_empty()).then(|| Emitted::caused(as_late(&self.late), self.late));
+        // With the times of their causes, they would be late wherever they went.
+        let late = (!self.late.is_empty()).then(|| Emitted { tuples: as_late(&self.late), ..Emitted::default() });
         Step { consumed, streams: vec![results, late.unwrap_or_default()], failures: self.failures, ..Step::default() }
     }
 }

@@ -83,7 +83,10 @@ impl<'a> Summary<'a> {
             let outage =
                 counts.unavailable.as_ref().map(|cause| format!("{name} is unavailable: {}", printable(cause)));
             let late = Some(counts.tuples.late).filter(|late| *late > 0);
-            outage.into_iter().chain(late.map(|late| format!("late tuples at {name}: {}", HumanCount(late))))
+            let watermark = counts.watermark.map(|time| format!(" (its watermark is {})", Value::Time(time).to_text()));
+            let describe =
+                |late| format!("late tuples at {name}: {}{}", HumanCount(late), watermark.unwrap_or_default());
+            outage.into_iter().chain(late.map(describe))
         })
     }
 

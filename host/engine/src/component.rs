@@ -1,6 +1,7 @@
 //! What the engine asks of a spout or a bolt. Built-ins and WASM components answer alike, and the
 //! engine trusts the answers: whatever comes from a guest is checked before it gets here.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::{fmt, io};
 
@@ -171,8 +172,8 @@ pub trait Keeper {
     /// quiet, and `i64::MAX` once it has ended.
     fn has_due(&mut self, limit: i64, watermark: i64) -> bool;
 
-    /// Closes some of that, the earliest first, and returns the time before which tuples are now late.
-    fn close(&mut self, limit: i64, watermark: i64) -> (Step, i64);
+    /// Closes some of that, the earliest first.
+    fn close(&mut self, limit: i64, watermark: i64) -> Step;
 }
 
 /// Why a bolt is called.
@@ -318,6 +319,8 @@ pub struct SavedSplit {
     pub position: Option<Batch>,
     /// It is not read again.
     pub has_ended: bool,
+    /// The latest that each `time` field has been in its tuples, by `COMPONENT.FIELD`.
+    pub latest: BTreeMap<String, i64>,
 }
 
 /// An instance of a spout.

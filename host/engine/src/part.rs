@@ -150,6 +150,7 @@ impl Part {
             name,
             position: saved.position.map(|row| row.decode(fields, fields)).transpose()?,
             has_ended: saved.has_ended,
+            latest: saved.latest,
         };
         address.send(Message::Assign { slot: task / component.executors, split });
         Ok(())

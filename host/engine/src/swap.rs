@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use gale_spec::{Component, ComponentId, Plan};
+use gale_spec::{Component, ComponentId, Plan, TIME};
 
 use crate::bolt::NewBolt;
 use crate::checkpoint::{DroppedState, kept_fields};
@@ -54,8 +54,10 @@ impl Swap {
     /// Whether the tasks can switch to it in place: the same tuples flow along the same links, and
     /// whatever state there is by then, nothing of it is lost but what is dropped.
     pub fn fits(&self, running: &Plan) -> bool {
-        let is_in_place =
-            |it: &DroppedState| it.field.is_some() && self.changed.iter().any(|id| self.plan[*id].name == it.component);
+        let is_in_place = |it: &DroppedState| {
+            it.field.as_ref().is_some_and(|field| field != TIME)
+                && self.changed.iter().any(|id| self.plan[*id].name == it.component)
+        };
         let pairs = running.components.iter().zip(&self.plan.components);
         running.components.len() == self.plan.components.len()
             && running.parsers == self.plan.parsers

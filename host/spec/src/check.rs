@@ -60,6 +60,9 @@ impl Spec {
             components.push(component);
             code.push(found);
         }
+        if problems.is_empty() {
+            time::check_bases(&components, &mut problems);
+        }
         if !problems.is_empty() {
             return Err(self.error(problems));
         }

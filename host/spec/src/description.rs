@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::plan::{CLOCK_TIMER, ERRORS, ID, SPLIT, TIME, TIMER};
+use crate::plan::{CLOCK_TIMER, ERRORS, ID, REPEAT, SPLIT, TIME, TIMER, WRITTEN};
 
 const VERSION: u32 = 1;
 const MAX_LIST_LENGTH: usize = 1024;
@@ -66,6 +66,11 @@ impl Field {
     /// Whether Gale puts it on tuples for its own use.
     pub fn is_stamp(&self) -> bool {
         [TIME, SPLIT].contains(&self.name.as_str())
+    }
+
+    /// Whether Gale adds it to keyed state for its own use, after the bolt's fields.
+    pub fn is_note(&self) -> bool {
+        [REPEAT, WRITTEN].contains(&self.name.as_str())
     }
 
     /// The kind of each field.

@@ -29,8 +29,8 @@ pub use hosts::Hosts;
 pub use names::{check_host_name, check_name};
 pub use node::{Node, SpecPath};
 pub use plan::{
-    CLOCK_TIMER, Component, ComponentId, ERRORS, Grouping, ID, Input, KEY_GROUPS, LATE, Plan, SPLIT, TIME, TIMER,
-    Timer, WRITTEN,
+    CLOCK_TIMER, Component, ComponentId, ERRORS, Grouping, ID, Input, KEY_GROUPS, LATE, Plan, REPEAT, SPLIT, TIME,
+    TIMER, Timer, WRITTEN,
 };
 pub use problem::{Problem, Problems, Span, SpecError, suggest};
 pub use secrets::Secrets;

@@ -1,5 +1,6 @@
 //! A checked topology: every name resolved, every field in place.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -35,7 +36,10 @@ pub const TIMER: &str = "$timer";
 /// As [`TIMER`], on the host's clock.
 pub const CLOCK_TIMER: &str = "$clock-timer";
 
-/// The last field of keyed state under `ttl`, which the bolt does not see: when the row was written.
+/// A field of keyed state that the bolt does not see. It has the time of the [`TIMER`], if that must not fire early.
+pub const REPEAT: &str = "$timer-repeat";
+
+/// The last field of keyed state under `ttl`, which the bolt does not see either: when the row was written.
 pub const WRITTEN: &str = "$written";
 
 /// A component's index in [`Plan::components`].
@@ -115,8 +119,8 @@ pub struct Component {
     pub retry: Option<Retry>,
     /// Which of the fields that it emits is the event time.
     pub time: Option<EventTime>,
-    /// Whether its tuples have an event time, its own or an earlier component's, and not their spout's clock.
-    pub has_event_time: bool,
+    /// The fields that its input's event time was read from. With none, its time is the spouts' clock.
+    pub time_basis: BTreeSet<String>,
     /// The indexes of the watermarks that its readers need.
     pub watermarks: Vec<usize>,
     /// The timers that a bolt's keys have.
@@ -129,6 +133,11 @@ impl Component {
     /// The index of `errors` in [`Self::streams`].
     pub fn errors_stream(&self) -> usize {
         self.streams.len() - 1
+    }
+
+    /// As [`Self::time_basis`], for what it emits.
+    pub fn emitted_basis(&self) -> BTreeSet<String> {
+        self.time.as_ref().map_or_else(|| self.time_basis.clone(), |time| [time.field.clone()].into())
     }
 
     /// The fields that `keep` adds to a described stream.

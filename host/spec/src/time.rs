@@ -53,6 +53,19 @@ impl EventTime {
     }
 }
 
+/// A watermark that comes of the clock would make every tuple with an earlier time late.
+pub(crate) fn check_bases(components: &[Component], problems: &mut Problems) {
+    for (component, is_traced) in components.iter().zip(traced(components)) {
+        if component.time.is_some() && component.time_basis.is_empty() && !is_traced {
+            let message = format!(
+                "`{}` has `time`, but its tuples come of a window or a join on the clock's time; give `time` to a component before that",
+                component.name
+            );
+            problems.add(component.span, message);
+        }
+    }
+}
+
 /// Adds Gale's own fields to the streams and inputs that need them, and returns the plan's parsers.
 pub(crate) fn carry(components: &mut [Component]) -> Vec<ComponentId> {
     let is_traced = traced(components);
@@ -101,8 +114,7 @@ fn traced(components: &[Component]) -> Vec<bool> {
     for component in components {
         let inputs = || component.inputs.iter().filter(|input| !component.description.ports[input.port].is_aside());
         let waits_for_time = component.description.has_entries()
-            || (component.timers.iter().any(|timer| !timer.is_on_clock)
-                && inputs().any(|input| components[input.from.0].has_event_time));
+            || (component.timers.iter().any(|timer| !timer.is_on_clock) && !component.time_basis.is_empty());
         let is_fed = inputs().next().is_some() && inputs().all(|input| is_traced[input.from.0]);
         is_traced.push(component.role == Role::Spout || (is_fed && !waits_for_time));
     }

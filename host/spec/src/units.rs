@@ -41,7 +41,7 @@ impl<T> Visitor<'_> for WithUnit<T> {
 impl<'de> Deserialize<'de> for Period {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_str(WithUnit {
-            expected: "a duration above zero with a unit, such as `250ms`, `10s` or `5m`",
+            expected: "a duration above zero with a unit, such as `250ms`, `10s`, `5m` or `30d`",
             parse: |text| duration(text).filter(|time| !time.is_zero()).map(Period),
         })
     }
@@ -50,14 +50,17 @@ impl<'de> Deserialize<'de> for Period {
 impl<'de> Deserialize<'de> for Slack {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_str(WithUnit {
-            expected: "a duration with a unit, such as `0s`, `250ms` or `5m`",
+            expected: "a duration with a unit, such as `0s`, `250ms`, `5m` or `30d`",
             parse: |text| duration(text).map(Slack),
         })
     }
 }
 
 fn duration(text: &str) -> Option<Duration> {
-    humantime::parse_duration(text).ok().filter(|time| *time <= LONGEST)
+    // Months and years have no one length, and `1M` is more likely a slip for `1m`.
+    let is_vague = |unit: &str| unit == "M" || unit.starts_with("mo") || unit.starts_with('y');
+    let has_vague_unit = text.split(|c: char| !c.is_alphabetic()).any(is_vague);
+    humantime::parse_duration(text).ok().filter(|time| *time <= LONGEST && !has_vague_unit)
 }
 
 impl<'de> Deserialize<'de> for Size {
@@ -73,7 +76,12 @@ impl<'de> Deserialize<'de> for Size {
 
 impl fmt::Display for Period {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        humantime::format_duration(self.0).fmt(f)
+        let days = self.0.as_secs() / 86_400;
+        match (days, self.0 - Duration::from_secs(days * 86_400)) {
+            (0, rest) => humantime::format_duration(rest).fmt(f),
+            (days, Duration::ZERO) => write!(f, "{days}d"),
+            (days, rest) => write!(f, "{days}d {}", humantime::format_duration(rest)),
+        }
     }
 }
 

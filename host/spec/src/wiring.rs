@@ -1,11 +1,13 @@
 //! Fits one component's description to the streams that the spec gives it.
 
+use std::collections::BTreeSet;
+
 use crate::catalog::Incoming;
 use crate::description::{Description, Field, Kind, Port, Stream};
 use crate::document::{ComponentKeys, Declared, Deliver};
 use crate::inputs::{DeclaredInput, GroupingName};
 use crate::node::Node;
-use crate::plan::{self, Component, ComponentId, Grouping, ID, Input, TIME, Timer, WRITTEN};
+use crate::plan::{self, Component, ComponentId, Grouping, ID, Input, REPEAT, TIME, Timer, WRITTEN};
 use crate::problem::{Problems, Span, suggest};
 
 /// An input, and the stream that it names.
@@ -14,7 +16,7 @@ pub(crate) struct Source<'a> {
     from: ComponentId,
     index: usize,
     stream: &'a Stream,
-    has_event_time: bool,
+    time_basis: BTreeSet<String>,
     /// `None` after a fault.
     grouping: Option<Grouping>,
 }
@@ -31,8 +33,8 @@ impl<'a> Source<'a> {
         let index = names.clone().position(|declared| declared == name);
         let unknown = || format!("`{}` has no stream `{name}`; {}", sender.name, suggest(name, names));
         let index = problems.accept(input.span, index.ok_or_else(unknown))?;
-        let (stream, has_event_time) = (&sender.streams[index], sender.has_event_time);
-        let source = Self { input, from, index, stream, has_event_time, grouping: None };
+        let (stream, time_basis) = (&sender.streams[index], sender.emitted_basis());
+        let source = Self { input, from, index, stream, time_basis, grouping: None };
         Some(Self { grouping: source.read_grouping(problems), ..source })
     }
 
@@ -42,7 +44,7 @@ impl<'a> Source<'a> {
             fields: &self.stream.fields,
             grouping: self.grouping.as_ref(),
             span: self.input.grouping_span,
-            has_event_time: self.has_event_time,
+            has_event_time: !self.time_basis.is_empty(),
         }
     }
 
@@ -176,6 +178,11 @@ pub(crate) fn wire(
     }
     streams.push(plan::errors_stream());
     let timers = key.as_ref().map_or(Vec::new(), |key| wire_timers(declared, &description, key, problems));
+    let has_timer = timers.iter().any(|timer| !timer.is_on_clock);
+    description.keyed_state.extend(has_timer.then(|| Field::new(REPEAT, Kind::Time)));
+    let sets_time =
+        |source: &&Source<'_>| inputs.iter().any(|input| input.sets_time && input.name == source.input.source);
+    let time_basis = sources.iter().filter(sets_time).flat_map(|source| source.time_basis.clone()).collect();
     if keys.ttl.is_some() {
         add_ttl(declared, &mut description, problems);
     }
@@ -186,10 +193,7 @@ pub(crate) fn wire(
         executors: declared.executors,
         tasks: declared.tasks,
         hosts: declared.hosts.clone(),
-        has_event_time: keys.time.is_some()
-            || inputs.iter().any(|input| {
-                input.sets_time && sources.iter().any(|source| source.from == input.from && source.has_event_time)
-            }),
+        time_basis,
         description,
         streams,
         inputs,
@@ -240,7 +244,7 @@ fn wire_inputs(
                 problems.add(source.input.grouping_span, message);
             }
         }
-        ranks.push((!description.ports[port].is_aside(), source.has_event_time));
+        ranks.push((!description.ports[port].is_aside(), !source.time_basis.is_empty()));
         inputs.push(Input {
             name: source.input.source.clone(),
             from: source.from,

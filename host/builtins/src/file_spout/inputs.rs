@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use gale_spec::SpecPath;
 
+use super::position::lineage;
+use crate::memory::Lineage;
 use crate::read::{Bookmark, cannot_read};
 
 /// A file's device and inode.
@@ -27,6 +29,19 @@ pub(super) struct Input {
     /// Where its reading starts.
     pub bookmark: Bookmark,
     pub followed: Option<Followed>,
+}
+
+/// Opens the file that had `path` when it was closed half read, whatever it is called in its folder by now.
+pub(super) fn reopen(path: &Path, known: Lineage) -> io::Result<File> {
+    let open = |path: &Path| {
+        File::open(path).ok().filter(|file| file.metadata().is_ok_and(|status| lineage(&status) == known))
+    };
+    let renamed = || {
+        let entries = std::fs::read_dir(Path::new(".").join(path.parent()?)).ok()?.flatten();
+        entries.filter(|entry| entry.ino() == known.0).find_map(|entry| open(&entry.path()))
+    };
+    let found = Some(path).filter(|path| path.is_file()).and_then(open).or_else(renamed);
+    found.ok_or_else(|| io::Error::other("it was deleted, or moved to another folder, before all of it was read"))
 }
 
 #[derive(Clone)]

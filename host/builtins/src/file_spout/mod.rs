@@ -21,6 +21,7 @@ use gale_spec::{Description, Problems, Request, SpecPath};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use crate::memory::Lineage;
 use crate::read::{Bookmark, Decoder, Format, Reader, Schema, unreadable};
 use crate::{Claims, Memory, off_thread};
 use follow::Follower;
@@ -107,11 +108,16 @@ impl Source {
         Ok(resumed.splits)
     }
 
-    /// It may block.
-    fn open(&self, Input { path, name, bookmark, followed }: Input, waker: Waker) -> io::Result<Open> {
+    /// `known` is the file that it was, if it has been open before. It may block.
+    fn open(
+        &self,
+        Input { path, name, bookmark, followed }: Input,
+        known: Option<Lineage>,
+        waker: Waker,
+    ) -> io::Result<Open> {
         let (schema, label) = (self.schema.clone(), name.clone());
         // Opening a pipe waits for its writer, and a pipe has no position.
-        if followed.is_none() && !path.metadata()?.is_file() {
+        if followed.is_none() && known.is_none() && !path.metadata()?.is_file() {
             return Ok(Open {
                 name,
                 status: None,
@@ -124,7 +130,11 @@ impl Source {
                 )),
             });
         }
-        let mut file = followed.as_ref().map_or_else(|| File::open(&path), |followed| followed.file.try_clone())?;
+        let mut file = match (&followed, known) {
+            (Some(followed), _) => followed.file.try_clone()?,
+            (None, Some(known)) => inputs::reopen(&path, known)?,
+            (None, None) => File::open(&path)?,
+        };
         let status = Some(file.metadata()?);
         file.rewind()?;
         let decoder = Decoder::at(schema.clone(), &file, bookmark)?;
@@ -150,7 +160,12 @@ impl SpoutFactory for Factory {
 
     async fn open(&self, task: &TaskContext) -> Result<Box<dyn Spout>, Fault> {
         locked(&self.0.warnings).drain(..).for_each(|warning| task.console.log(task, Level::Warn, &warning));
-        Ok(Box::new(FileSpout { source: self.0.clone(), task: task.clone(), open: HashMap::new() }))
+        Ok(Box::new(FileSpout {
+            source: self.0.clone(),
+            task: task.clone(),
+            open: HashMap::new(),
+            closed: HashMap::new(),
+        }))
     }
 
     fn is_endless(&self) -> bool {
@@ -192,6 +207,8 @@ struct FileSpout {
     source: Arc<Source>,
     task: TaskContext,
     open: HashMap<String, Open>,
+    /// Those that have made room for others.
+    closed: HashMap<String, Lineage>,
 }
 
 impl FileSpout {
@@ -205,6 +222,7 @@ impl FileSpout {
         {
             open.leave_bookmark(&self.source.memory);
             input.bookmark = open.bookmark().clone();
+            self.closed.extend(open.status.map(|status| (split, lineage(&status))));
         }
     }
 }
@@ -237,7 +255,9 @@ impl Spout for FileSpout {
                 });
             };
             let (source, waker, name) = (self.source.clone(), self.task.waker.clone(), input.name.clone());
-            let open = off_thread(move || source.open(input, waker)).await.map_err(|error| unreadable(&name, error))?;
+            let known = self.closed.remove(split);
+            let open =
+                off_thread(move || source.open(input, known, waker)).await.map_err(|error| unreadable(&name, error))?;
             self.make_room();
             self.open.insert(split.to_owned(), open);
         }

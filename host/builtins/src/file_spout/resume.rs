@@ -153,7 +153,12 @@ impl Search {
                     split.clone(),
                     Input { path: path.clone(), name: name.clone(), bookmark, followed: Some(followed) },
                 );
-                self.resumed.splits.push(SavedSplit { name: split, position, has_ended: false });
+                self.resumed.splits.push(SavedSplit {
+                    name: split,
+                    position,
+                    has_ended: false,
+                    latest: Default::default(),
+                });
             }
         }
         Ok(())

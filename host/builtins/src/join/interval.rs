@@ -4,18 +4,18 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use gale_engine::{
-    Agenda, Batch, BatchBuilder, Bolt, BoltFactory, Call, Cause, Column, DAWN, Delta, Emitted, Entries, Fault, Keeper,
+    Agenda, Batch, BatchBuilder, Bolt, BoltFactory, Call, Cause, Column, Delta, Emitted, Entries, Fault, Keeper,
     RowStore, Step, TaskContext, Value,
 };
 use gale_spec::{Field, Kind};
 
 use super::Layout;
 use crate::queue::Queue;
-use crate::timed::{Late, STEP_BYTES, Strays};
+use crate::timed::{Late, STEP_BYTES, Strays, freeing_limit};
 
 const LEFT: usize = 0;
 const RIGHT: usize = 1;
-const FREED_AT_ONCE: usize = 8192;
+const AT_ONCE: usize = 8192;
 /// The most that the results of one tuple may come to, since they are made in one step.
 const MAX_MATCHED_BYTES: usize = 256 << 20;
 const OWN_FIELDS: [(&str, Kind); 3] = [("$time", Kind::Time), ("$is-right", Kind::Bool), ("$is-matched", Kind::Bool)];
@@ -36,9 +36,9 @@ impl Design {
         [&own_fields()[..], &self.layout.sides[LEFT].fields, &self.layout.sides[RIGHT].fields].concat()
     }
 
-    /// When to free a tuple of this time. For an inner join that is no hurry, so many go together.
+    /// When to free a tuple of this time. That is no hurry, so many go together.
     fn expiry(&self, time: i64) -> i64 {
-        let spare = if self.is_left { 0 } else { (1 << (self.within / 16 + 1).ilog2()) - 1 };
+        let spare = (1 << (self.within / 16 + 1).ilog2()) - 1;
         (time + self.within + 1) | spare
     }
 
@@ -74,7 +74,14 @@ struct Held {
     /// In its side's store.
     row: u32,
     is_right: bool,
-    is_matched: bool,
+    /// `None` once it has been emitted as having no match.
+    is_matched: Option<bool>,
+}
+
+enum Refusal {
+    /// What it matches has been emitted as having no match, while the input was quiet.
+    Late,
+    TooMuch,
 }
 
 struct Join {
@@ -88,6 +95,8 @@ struct Join {
     stores: [RowStore; 2],
     /// When each key's first entry can be matched no more.
     agenda: Agenda,
+    /// For a left join, when each left entry that has no match yet is given up.
+    waiting: Agenda,
 }
 
 /// The results of one call.
@@ -109,6 +118,7 @@ impl Join {
             queues: Vec::new(),
             stores: [LEFT, RIGHT].map(|side| RowStore::new(&design.layout.sides[side].fields)),
             agenda: Agenda::default(),
+            waiting: Agenda::default(),
             design,
         }
     }
@@ -127,12 +137,15 @@ impl Join {
                 entry,
             );
             self.agenda.bring_forward(*key, self.design.expiry(held.time));
+            if self.design.is_left && side == LEFT && held.is_matched == Some(false) {
+                self.waiting.set(entry, Some(held.time + self.design.within + 1));
+            }
             added.push(entry);
         }
         self.entries.note_changed(&added);
     }
 
-    /// Adds what one tuple matches, and says whether there was anything; `None` if there is too much.
+    /// Adds what one tuple matches, and says whether there was anything.
     fn find_matches(
         &mut self,
         side: usize,
@@ -140,27 +153,32 @@ impl Join {
         time: i64,
         (input, row): (&Batch, usize),
         found: &mut Matches,
-    ) -> Option<bool> {
+    ) -> Result<bool, Refusal> {
         let (others, within) = (&self.queues[key as usize][1 - side], self.design.within);
         let time_of = |entry: &u32| self.held[*entry as usize].time;
         let matches = &others[others.partition_point(|entry| time_of(entry) < time - within)..];
         let matches = &matches[..matches.partition_point(|entry| time_of(entry) <= time + within)];
         if matches.is_empty() {
-            return Some(false);
+            return Ok(false);
+        } else if matches.iter().any(|entry| self.held[*entry as usize].is_matched.is_none()) {
+            return Err(Refusal::Late);
         }
         let own_bytes = input.bytes_at(row) + 8 * self.design.layout.sides[1 - side].fields.len();
         let size = |entry: &u32| own_bytes + self.stores[1 - side].variable_bytes(self.held[*entry as usize].row);
-        found.bytes += Some(matches.iter().map(size).sum()).filter(|bytes: &usize| *bytes <= MAX_MATCHED_BYTES)?;
+        found.bytes += Some(matches.iter().map(size).sum())
+            .filter(|bytes: &usize| *bytes <= MAX_MATCHED_BYTES)
+            .ok_or(Refusal::TooMuch)?;
         for entry in matches {
             let other = &mut self.held[*entry as usize];
             found.rows.push(row as u32);
             found.others.push(other.row);
             found.times.push(time.max(other.time));
-            if self.design.is_left && side == RIGHT && !std::mem::replace(&mut other.is_matched, true) {
+            if self.design.is_left && side == RIGHT && other.is_matched.replace(true) == Some(false) {
+                self.waiting.set(*entry, None);
                 self.entries.note_changed(&[*entry]);
             }
         }
-        Some(true)
+        Ok(true)
     }
 
     fn take(&mut self, side: usize, Call { input, watermark, output_budget, .. }: Call<'_>) -> Step {
@@ -175,15 +193,20 @@ impl Join {
             consumed += 1;
             let Some(time) = strays.time(row) else { continue };
             if time < watermark {
-                strays.is_late(row, time, watermark);
+                strays.is_late(row, time);
             } else if own.has_null_key(input, row) {
                 keyless.rows.extend((design.is_left && side == LEFT).then_some(row as u32));
                 keyless.times.resize(keyless.rows.len(), time);
-            } else if let Some(is_matched) = self.find_matches(side, key, time, (input, row), &mut found) {
-                kept_rows.push(row as u32);
-                kept.push((key, Held { time, is_matched, ..Held::default() }));
             } else {
-                strays.fail(row, format!("what it matches is past the limit of {} MiB", MAX_MATCHED_BYTES >> 20));
+                match self.find_matches(side, key, time, (input, row), &mut found) {
+                    Ok(is_matched) => {
+                        kept_rows.push(row as u32);
+                        kept.push((key, Held { time, is_matched: Some(is_matched), ..Held::default() }));
+                    }
+                    Err(Refusal::Late) => strays.is_late(row, time),
+                    Err(Refusal::TooMuch) => strays
+                        .fail(row, format!("what it matches is past the limit of {} MiB", MAX_MATCHED_BYTES >> 20)),
+                }
             }
         }
         let mut results = design.results(side, input, &found.rows, Some(self.stores[1 - side].read(&found.others)));
@@ -197,9 +220,46 @@ impl Join {
         strays.into_step(consumed, Emitted::timed(results, found.times), |rows| design.results(side, input, rows, None))
     }
 
-    /// An inner join has nothing to emit when its input is quiet, so it keeps its tuples for whatever comes after.
-    fn horizon(&self, limit: i64, watermark: i64) -> i64 {
-        if self.design.is_left || limit == i64::MAX { limit } else { watermark }
+    /// Some of the left tuples for which no match has come by `limit`, as results.
+    fn give_up(&mut self, limit: i64) -> Emitted {
+        let (mut given_up, mut found) = (Vec::new(), Matches::default());
+        while given_up.len() < AT_ONCE
+            && found.bytes < STEP_BYTES
+            && let Some((entry, due)) = self.waiting.take_due(limit)
+        {
+            let held = &mut self.held[entry as usize];
+            held.is_matched = None;
+            given_up.push(entry);
+            found.rows.push(held.row);
+            found.times.push(due - 1);
+            found.bytes += self.stores[LEFT].variable_bytes(held.row);
+        }
+        self.entries.note_changed(&given_up);
+        let keys: Vec<u32> = given_up.iter().map(|entry| self.entries.key_of(*entry)).collect();
+        let rest = self.design.both_sides(LEFT, self.stores[LEFT].read(&found.rows), None);
+        Emitted::timed(self.entries.key_values(&keys).beside(rest), found.times)
+    }
+
+    /// Frees some of the tuples that only a late one could match.
+    fn free(&mut self, watermark: i64) {
+        let (first_of, mut freed) = (|queue: &Queue| queue.first().map(|entry| self.held[*entry as usize]), 0);
+        while freed < AT_ONCE
+            && let Some((key, _)) = self.agenda.take_due(watermark)
+        {
+            let queues = &mut self.queues[key as usize];
+            for (queue, store) in queues.iter_mut().zip(&mut self.stores) {
+                while let Some(first) = first_of(queue).filter(|first| first.time + self.design.within < watermark)
+                    && let Some(entry) = queue.pop_front()
+                {
+                    store.remove(first.row);
+                    self.entries.remove(entry);
+                    freed += 1;
+                }
+            }
+            self.agenda
+                .set(key, queues.iter().filter_map(|queue| Some(self.design.expiry(first_of(queue)?.time))).min());
+        }
+        self.entries.release_keys();
     }
 }
 
@@ -220,13 +280,16 @@ impl Keeper for Join {
         let keys = self.entries.find_stored_keys(keys);
         self.queues.resize_with(self.entries.key_bound(), Default::default);
         let (own, both) = entries.split_columns(OWN_FIELDS.len());
-        let is_set = |column: usize, row: u32| own.columns()[column].get(row as usize) == Value::Bool(true);
+        let flag = |column: usize, row: u32| {
+            if let Value::Bool(flag) = own.columns()[column].get(row as usize) { Some(flag) } else { None }
+        };
         let (left, right) = both.split_columns(self.design.layout.sides[LEFT].fields.len());
         for (side, rest) in [(LEFT, left), (RIGHT, right)] {
-            let rows: Vec<u32> = (0..entries.rows() as u32).filter(|row| is_set(1, *row) == (side == RIGHT)).collect();
+            let rows: Vec<u32> =
+                (0..entries.rows() as u32).filter(|row| flag(1, *row) == Some(side == RIGHT)).collect();
             let tuple = |row: &u32| {
                 let time = own.columns()[0].time(*row as usize).unwrap_or_default();
-                (keys[*row as usize], Held { time, is_matched: is_set(2, *row), ..Held::default() })
+                (keys[*row as usize], Held { time, is_matched: flag(2, *row), ..Held::default() })
             };
             self.hold(side, &rest.gather(&rows), &rows.iter().map(tuple).collect::<Vec<_>>());
         }
@@ -241,7 +304,7 @@ impl Keeper for Join {
             let mut bytes = 0;
             for Held { time, row, is_right, is_matched } in some.iter().map(|entry| held[*entry as usize]) {
                 let side = usize::from(is_right);
-                own.push([Value::Time(time), Value::Bool(is_right), Value::Bool(is_matched)]);
+                own.push([Value::Time(time), Value::Bool(is_right), is_matched.map_or(Value::Null, Value::Bool)]);
                 places.push((side, rows[side].len()));
                 rows[side].push(row);
                 bytes += stores[side].variable_bytes(row);
@@ -260,48 +323,17 @@ impl Keeper for Join {
     }
 
     fn has_due(&mut self, limit: i64, watermark: i64) -> bool {
-        self.agenda.has_due(self.horizon(limit, watermark))
+        self.waiting.has_due(limit) || self.agenda.has_due(freeing_limit(limit, watermark))
     }
 
-    fn close(&mut self, limit: i64, watermark: i64) -> (Step, i64) {
-        let (limit, within) = (self.horizon(limit, watermark), self.design.within);
-        if limit == i64::MAX && !self.design.is_left {
+    fn close(&mut self, limit: i64, watermark: i64) -> Step {
+        if self.waiting.has_due(limit) {
+            return Step { streams: vec![self.give_up(limit)], ..Step::default() };
+        } else if limit == i64::MAX {
             *self = Self::new(self.design.clone(), self.may_be_late);
             self.entries.replace_all_saved();
         }
-        let first_of = |queue: &Queue| queue.first().map(|entry| self.held[*entry as usize]);
-        let (mut freed, mut keys, mut unmatched, mut reached) = (Vec::new(), Vec::new(), Matches::default(), DAWN);
-        let has_room = |freed: &[u32], unmatched: &Matches| freed.len() < FREED_AT_ONCE && unmatched.bytes < STEP_BYTES;
-        while has_room(&freed, &unmatched)
-            && let Some((key, _)) = self.agenda.take_due(limit)
-        {
-            let queues = &mut self.queues[key as usize];
-            for queue in queues.iter_mut() {
-                while has_room(&freed, &unmatched)
-                    && let Some(Held { time, row, is_right, is_matched }) = first_of(queue)
-                    && time + within < limit
-                {
-                    if self.design.is_left && !is_right && !is_matched {
-                        keys.push(key);
-                        unmatched.rows.push(row);
-                        unmatched.times.push(time + within);
-                        unmatched.bytes += self.stores[LEFT].variable_bytes(row);
-                    }
-                    reached = reached.max(time + within + 1);
-                    freed.extend(queue.pop_front());
-                }
-            }
-            self.agenda
-                .set(key, queues.iter().filter_map(|queue| Some(self.design.expiry(first_of(queue)?.time))).min());
-        }
-        let rest = self.design.both_sides(LEFT, self.stores[LEFT].read(&unmatched.rows), None);
-        let results = Emitted::timed(self.entries.key_values(&keys).beside(rest), unmatched.times);
-        for entry in freed {
-            let Held { row, is_right, .. } = self.held[entry as usize];
-            self.stores[usize::from(is_right)].remove(row);
-            self.entries.remove(entry);
-        }
-        self.entries.release_keys();
-        (Step { streams: vec![results], ..Step::default() }, reached)
+        self.free(watermark);
+        Step::default()
     }
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use gale_engine::{Batch, Code};
-use gale_spec::{Description, Field, Grouping, Incoming, Period, Problems, Request, suggest};
+use gale_spec::{Description, Field, Incoming, Problems, Request, Slack, suggest};
 use serde::Deserialize;
 
 use crate::Claims;
@@ -26,7 +26,7 @@ enum JoinKind {
 #[serde(default, deny_unknown_fields)]
 struct Settings {
     kind: JoinKind,
-    within: Option<Period>,
+    within: Option<Slack>,
     table: Option<String>,
     late: Option<Late>,
 }
@@ -55,17 +55,7 @@ struct Layout {
 
 impl Layout {
     fn of(bolt: &str, inputs: [&Incoming<'_>; 2], problems: &mut Problems) -> Option<Self> {
-        let key_of = |input: &Incoming<'_>| match input.grouping? {
-            Grouping::Fields(key) => Some(key.clone()),
-            _ => {
-                let example = format!("`{}: {{fields: [FIELD]}}`", input.name);
-                problems.add(
-                    input.span,
-                    format!("`{bolt}` matches tuples by key, so it needs a `fields` grouping, such as {example}"),
-                );
-                None
-            }
-        };
+        let key_of = |input| timed::key_columns(bolt, input, "", problems);
         let [Some(left_key), Some(right_key)] = inputs.map(key_of) else { return None };
         let key: Vec<Field> = left_key.iter().map(|column| inputs[0].fields[*column].clone()).collect();
         let rest = |side: usize, key: &[usize]| {
@@ -173,7 +163,7 @@ fn resolve_interval(
         problems.add(untimed.span, message);
     }
     let layout = Layout::of(request.name, inputs, problems)?;
-    let within = timed::duration(settings.within?, "within", request.with, problems);
+    let within = timed::duration(settings.within?.0, "within", request.with, problems);
     let design = interval::Design { layout, within, is_left: settings.kind == JoinKind::Left, late: settings.late };
     let kind = if design.is_left { "left" } else { "inner" };
     let description = Description {
@@ -181,10 +171,10 @@ fn resolve_interval(
         port_per_input: true,
         streams: timed::streams(design.layout.results(), design.layout.results()),
         keyed_state: design.stored_fields(),
-        entry_terms: BTreeMap::from([(
-            "$join".to_owned(),
-            format!("kind: {kind}, on {} and {}", inputs[0].name, inputs[1].name),
-        )]),
+        entry_terms: BTreeMap::from([
+            timed::key_term(&design.layout.key),
+            ("$join".to_owned(), format!("kind: {kind}, on {} and {}", inputs[0].name, inputs[1].name)),
+        ]),
         ..Description::default()
     };
     Some((description, Code::Bolt(Arc::new(interval::Factory(Arc::new(design))))))

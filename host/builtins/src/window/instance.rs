@@ -1,7 +1,7 @@
 //! One task of `window`: puts tuples into slices, works out results, and saves and loads its entries.
 //!
 //! A stored entry is a slice, with its bounds and its aggregates of a fixed size; or one value of a
-//! `distinct` or a `collect`, with its time as `$start`, no `$end`, and its order as `$rows`.
+//! `distinct` or a `collect`, with its time as `$start`, no `$end`, and its order as `$rows`; or a marker.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -112,7 +112,7 @@ impl Window {
             match self.slices.place(key, time, watermark) {
                 Place::Slice(slice) => placed.push((row as u32, slice, time)),
                 Place::Nowhere => {}
-                Place::Late => strays.is_late(row, time, watermark),
+                Place::Late => strays.is_late(row, time),
             }
         }
         self.slices.entries.note_changed(&placed.iter().map(|(_, slice, _)| *slice).collect::<Vec<_>>());
@@ -273,24 +273,24 @@ impl Keeper for Window {
         self.slices.entries.count()
     }
 
-    fn has_due(&mut self, limit: i64, _: i64) -> bool {
-        self.slices.has_due(limit)
+    fn has_due(&mut self, limit: i64, watermark: i64) -> bool {
+        self.slices.has_due(limit, watermark)
     }
 
-    fn close(&mut self, limit: i64, watermark: i64) -> (Step, i64) {
-        let (mut reached, mut bytes) = (DAWN, 0);
+    fn close(&mut self, limit: i64, watermark: i64) -> Step {
+        let mut bytes = 0;
         while self.slices.work.closed.len() < RESULTS_AT_ONCE
             && bytes < STEP_BYTES
-            && let Some(window) = self.slices.close_one(limit)
+            && let Some(window) = self.slices.close_one(limit, watermark)
         {
             let members = window.members.clone();
-            reached = window.end;
             bytes += self.widest + self.bags.bytes(&self.slices.work.members[members]);
         }
+        self.slices.unmark(limit, watermark);
         // A count window that the end cuts short may be far behind the watermark.
         let is_count = matches!(self.design.shape, Shape::Count(_));
         let (results, unfit) = self.settle(if is_count { watermark } else { DAWN });
-        (Step { streams: vec![results], unfit, ..Step::default() }, reached)
+        Step { streams: vec![results], unfit, ..Step::default() }
     }
 }
 

@@ -75,7 +75,9 @@ pub(crate) fn resolve(request: &Request<'_>, _: &mut Claims, problems: &mut Prob
         port_per_input: true,
         streams: timed::streams(design.results.clone(), design.offered.clone()),
         keyed_state: design.stored_fields(),
-        entry_terms: terms.chain([("$window".to_owned(), shape.to_string())]).collect::<BTreeMap<_, _>>(),
+        entry_terms: terms
+            .chain([("$window".to_owned(), shape.to_string()), timed::key_term(&design.key)])
+            .collect::<BTreeMap<_, _>>(),
         needs_late_reader: may_be_late && settings.late.is_none(),
         ..Description::default()
     };
@@ -86,15 +88,15 @@ impl Settings {
     fn shape(&self, with: &Node, problems: &mut Problems) -> Option<Shape> {
         let (span, message) = match (self.size, self.slide, self.gap, self.count) {
             (Some(size), slide, None, None) => {
-                let size = timed::duration(size, "size", with, problems);
-                let slide = slide.map_or(size, |slide| timed::duration(slide, "slide", with, problems));
+                let size = timed::duration(size.0, "size", with, problems);
+                let slide = slide.map_or(size, |slide| timed::duration(slide.0, "slide", with, problems));
                 if size / slide <= MAX_OVERLAP {
                     return Some(Shape::Time { size, slide });
                 }
                 (with.span_of("slide"), format!("`size` is past the limit of {MAX_OVERLAP} times `slide`"))
             }
             (None, None, Some(gap), None) => {
-                return Some(Shape::Session { gap: timed::duration(gap, "gap", with, problems) });
+                return Some(Shape::Session { gap: timed::duration(gap.0, "gap", with, problems) });
             }
             (None, None, None, Some(0)) => (with.span_of("count"), "`count` must be at least 1".to_owned()),
             (None, None, None, Some(count)) => return Some(Shape::Count(count.into())),
@@ -128,14 +130,9 @@ fn offered_fields(inputs: &[Incoming<'_>], problems: &mut Problems) -> Vec<Field
 /// Each input's key, which under `global` has no fields.
 fn key_columns(bolt: &str, inputs: &[Incoming<'_>], problems: &mut Problems) -> Option<Vec<Vec<usize>>> {
     let is_global = inputs.iter().all(|input| input.grouping.is_none_or(|grouping| *grouping == Grouping::Global));
-    let key = |input: &Incoming<'_>| match input.grouping? {
-        Grouping::Fields(key) => Some(key.clone()),
-        _ if is_global => Some(Vec::new()),
-        _ => {
-            let example = format!("`{}: {{fields: [FIELD]}}`", input.name);
-            problems.add(input.span, format!("`{bolt}` keeps windows by key, so it needs a `fields` grouping, such as {example}, or `global` on every input"));
-            None
-        }
+    let key = |input: &Incoming<'_>| match is_global {
+        true => input.grouping.map(|_| Vec::new()),
+        false => timed::key_columns(bolt, input, ", or `global` on every input", problems),
     };
     inputs.iter().map(key).collect::<Vec<_>>().into_iter().collect()
 }

@@ -14,11 +14,15 @@ use gale_engine::{Agenda, Batch, Delta, Entries};
 use gale_spec::{Field, Period};
 
 use crate::queue::Queue;
+use crate::timed::freeing_limit;
 
 /// Up to so many slices are simply merged for each window.
 const FEW_SLICES: usize = 6;
 /// A time that only the end of the input reaches.
 const END: i64 = i64::MAX - 1;
+
+/// In the place of a span's rows: it is no slice, but says that its key's windows have closed up to its end.
+const MARKER: i64 = -1;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Shape {
@@ -48,7 +52,7 @@ fn next_end(time: i64, size: i64, slide: i64) -> i64 {
 pub(super) struct Span {
     pub start: i64,
     pub end: i64,
-    /// How many tuples a count window has.
+    /// How many tuples a count window has, or [`MARKER`].
     pub rows: i64,
 }
 
@@ -59,6 +63,8 @@ struct Open {
     slices: Queue,
     /// How many, from the first, have been in a window that has closed. They change no more.
     sealed: usize,
+    /// While its windows have closed ahead of the watermark, the entry that says how far.
+    marker: Option<u32>,
     stacks: Option<Box<Stacks>>,
 }
 
@@ -113,12 +119,23 @@ pub(super) struct Slices {
     spans: Vec<Span>,
     /// When each key's next window closes.
     agenda: Agenda,
+    /// When each key's marker can go.
+    markers: Agenda,
 }
 
 impl Slices {
     pub fn new(shape: Shape, key: &[Field], lists_members: bool) -> Self {
         let (entries, work, agenda) = (Entries::new(key), Work::default(), Agenda::default());
-        Self { shape, lists_members, entries, work, open: Vec::new(), spans: Vec::new(), agenda }
+        Self {
+            shape,
+            lists_members,
+            entries,
+            work,
+            open: Vec::new(),
+            spans: Vec::new(),
+            agenda,
+            markers: Agenda::default(),
+        }
     }
 
     /// To be called once keys have been found.
@@ -133,6 +150,7 @@ impl Slices {
     /// Where a tuple goes. It is late unless it can be in all its windows, so none is counted in part.
     #[inline]
     pub fn place(&mut self, key: u32, time: i64, watermark: i64) -> Place {
+        let watermark = self.closed_until(key, watermark);
         match self.shape {
             Shape::Time { size, slide } if time < watermark && next_end(time, size, slide) <= watermark => Place::Late,
             Shape::Time { size, slide } => {
@@ -154,16 +172,45 @@ impl Slices {
     /// The slice that a saved one is part of, from a task that had closed all up to `watermark`.
     pub fn restore(&mut self, key: u32, saved: Span, watermark: i64) -> Option<u32> {
         match self.shape {
-            Shape::Time { size, slide } => self.slice_at(key, saved.start, size, slide, watermark),
+            _ if saved.rows == MARKER => {
+                self.mark(key, saved.end);
+                if let (Shape::Time { size, slide }, Some(first)) = (self.shape, self.open[key as usize].slices.first())
+                {
+                    self.agenda
+                        .set(key, Some(next_end(self.span(*first).start.max(saved.end).max(watermark), size, slide)));
+                }
+                None
+            }
+            Shape::Time { size, slide } => {
+                self.slice_at(key, saved.start, size, slide, self.closed_until(key, watermark))
+            }
             Shape::Session { .. } => Some(self.cover(key, saved.start, saved.end)),
             Shape::Count(_) => Some(self.extend_run(key, saved)),
         }
     }
 
-    fn insert(&mut self, key: u32, place: usize, span: Span) -> u32 {
-        let slice = self.entries.add(key);
+    #[inline]
+    fn closed_until(&self, key: u32, watermark: i64) -> i64 {
+        self.open[key as usize].marker.map_or(watermark, |marker| watermark.max(self.span(marker).end))
+    }
+
+    fn mark(&mut self, key: u32, end: i64) {
+        let marker = self.open[key as usize].marker.unwrap_or_else(|| self.add(key, Span::default()));
+        (self.open[key as usize].marker, self.spans[marker as usize]) =
+            (Some(marker), Span { start: end, end, rows: MARKER });
+        self.entries.note_changed(&[marker]);
+        self.markers.set(key, Some(end));
+    }
+
+    fn add(&mut self, key: u32, span: Span) -> u32 {
+        let entry = self.entries.add(key);
         self.spans.resize(self.entries.bound(), Span::default());
-        self.spans[slice as usize] = span;
+        self.spans[entry as usize] = span;
+        entry
+    }
+
+    fn insert(&mut self, key: u32, place: usize, span: Span) -> u32 {
+        let slice = self.add(key, span);
         self.open[key as usize].slices.insert(place, slice);
         slice
     }
@@ -242,12 +289,21 @@ impl Slices {
         self.entries.save(|entries| read(entries, &self.spans))
     }
 
-    pub fn has_due(&mut self, limit: i64) -> bool {
-        self.agenda.has_due(limit)
+    pub fn has_due(&mut self, limit: i64, watermark: i64) -> bool {
+        self.agenda.has_due(limit) || self.markers.has_due(freeing_limit(limit, watermark))
+    }
+
+    /// Frees the markers that are needed no more, once no window is due.
+    pub fn unmark(&mut self, limit: i64, watermark: i64) {
+        while !self.agenda.has_due(limit)
+            && let Some((key, _)) = self.markers.take_due(freeing_limit(limit, watermark))
+        {
+            self.work.freed.extend(self.open[key as usize].marker.take());
+        }
     }
 
     /// Closes the first window that is due by `limit`, if any is.
-    pub fn close_one(&mut self, limit: i64) -> Option<&Closed> {
+    pub fn close_one(&mut self, limit: i64, watermark: i64) -> Option<&Closed> {
         let (key, end) = self.agenda.take_due(limit)?;
         let next = match self.shape {
             Shape::Time { size, slide } => {
@@ -256,6 +312,9 @@ impl Slices {
             Shape::Session { .. } | Shape::Count(_) => self.close_first(key),
         };
         self.agenda.set(key, next);
+        if end > freeing_limit(limit, watermark) {
+            self.mark(key, end);
+        }
         self.work.closed.last()
     }
 
@@ -348,7 +407,8 @@ mod tests {
             if let Place::Slice(slice) = slices.place(key, *time, DAWN) {
                 *counts.entry(slice).or_default() += 1;
             }
-            while slices.close_one(times[place + 1..].iter().copied().min().unwrap_or(i64::MAX)).is_some() {}
+            let watermark = times[place + 1..].iter().copied().min().unwrap_or(i64::MAX);
+            while slices.close_one(watermark, watermark).is_some() {}
             let work = std::mem::take(&mut slices.work);
             for (into, from) in &work.merges {
                 *counts.entry(*into).or_default() += counts[from];

@@ -103,7 +103,7 @@ impl Outline {
         self.digest = wasm.map(|wasm| wasm.digest().to_owned());
         self.can_rescale = description.can_rescale();
         self.state = [&description.keyed_state[..], &description.task_state, &description.position].concat();
-        self.state.retain(|field| field.name != gale_spec::WRITTEN);
+        self.state.retain(|field| !field.is_note());
     }
 
     /// Whether the two would write over each other's parts.

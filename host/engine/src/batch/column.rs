@@ -67,8 +67,8 @@ impl Column {
     }
 
     /// A column of ints or of times, which are all the same.
-    pub(crate) fn filled(kind: Kind, value: Option<i64>, rows: usize) -> Self {
-        value.map_or_else(|| Self::null(kind, rows), |value| Self::of_words(kind, vec![value; rows]))
+    pub(crate) fn filled(kind: Kind, value: i64, rows: usize) -> Self {
+        Self::of_words(kind, vec![value; rows])
     }
 
     /// A column of times.

@@ -118,7 +118,7 @@ impl Inbox {
         let own = |inlet: &Inlet| {
             let Stretch { watermarks, has_had_tuples, .. } = &inlet.stretches[0];
             let sent = watermarks.get(index).copied().unwrap_or(Watermark::UNKNOWN);
-            if *has_had_tuples { Watermark::at(sent.time) } else { sent }
+            if *has_had_tuples { sent.woken() } else { sent }
         };
         self.inlets.iter().filter(|inlet| holds_back(inlet.input)).map(own).fold(Watermark::ENDED, Watermark::join)
     }
@@ -221,7 +221,8 @@ mod tests {
 
     #[test]
     fn a_watermark_waits_for_all_that_came_before_it_and_tuples_end_a_quiet() {
-        let (mut inbox, quiet) = (Inbox::new(2, 1, [0].into_iter(), 1000), Watermark { time: 7, quiet_until: Some(9) });
+        let (mut inbox, quiet) =
+            (Inbox::new(2, 1, [0].into_iter(), 1000), Watermark { quiet_until: Some(9), ..Watermark::at(7) });
         let watermark = |inbox: &Inbox| inbox.watermark(0, |_| true);
         inbox.add(0, 0, rows(1));
         inbox.add(0, 1, rows(2));

@@ -10,10 +10,12 @@ use crate::failure::Subject;
 pub(super) enum Duty {
     /// Tuples of the input with this index.
     Input(usize),
-    /// Keys for which the timer with this index is due, if only since the input is quiet or has ended.
+    /// Keys for which the timer with this index is due, if only since the input is quiet or has ended, and
+    /// how far time is taken to have come.
     Timer {
         timer: usize,
         is_assumed: bool,
+        watermark: i64,
     },
     Tick,
     End,

@@ -18,7 +18,7 @@ use crate::failure::Halt;
 use crate::mailbox::{Address, Barrier, Message, Occasion, take_turns};
 use crate::sizer::MAX_ROWS;
 use crate::swap::{NewTasks, Offer};
-use crate::time::{Watermark, Watermarks};
+use crate::time::{DAWN, Watermark, Watermarks};
 pub(crate) use inbox::Inbox;
 use job::{Duty, Job};
 pub(crate) use stage::Stage;
@@ -70,12 +70,13 @@ pub(crate) struct BoltExecutor {
 
 impl BoltExecutor {
     pub fn new(
-        base: Executor,
+        mut base: Executor,
         tasks: Vec<BoltTask>,
         inlets: Vec<Inlet>,
         stage: Option<Stage>,
         widest_window: usize,
     ) -> Self {
+        base.stamper.latest = tasks.iter().map(|task| task.times.latest).max().unwrap_or(DAWN);
         let inputs = inlets.iter().map(|inlet| inlet.input);
         let inbox = Inbox::new(tasks.len(), base.component().inputs.len(), inputs, widest_window);
         Self {

@@ -31,6 +31,7 @@ impl BoltExecutor {
                 Some(stage) => stage.watermarks(&self.watermarks, arrived),
                 None => arrived,
             };
+            self.base.stamper.latest_before = self.watermark_of_output().latest;
             *locked(&self.base.counters.watermark) = Some(self.watermark()).filter(|time| *time != DAWN);
         }
         if self.phase != Phase::Done {
@@ -66,7 +67,7 @@ impl BoltExecutor {
         self.jobs.extend(tasks.filter_map(|(slot, task)| task.due_by_clock(slot, now, is_end, &self.base)));
         self.clock_had_turn |= !self.jobs.is_empty();
         let tasks = self.tasks.iter_mut().enumerate();
-        self.jobs.extend(tasks.filter_map(|(slot, task)| task.expired(slot, now, component)));
+        self.jobs.extend(tasks.filter_map(|(slot, task)| task.expired(slot, now)));
     }
 
     /// When something may be due by the clock.
@@ -78,18 +79,22 @@ impl BoltExecutor {
         Some(Instant::now() + wait.min(LONGEST_WAIT))
     }
 
-    fn watermarks_for_readers(&self) -> Watermarks {
-        let (component, mut watermarks) = (self.base.component(), self.watermarks.clone());
-        watermarks[OWN_WATERMARK] = match (self.base.plan.watermark_for(self.base.id), &component.time) {
-            (Some(made_by_spouts), _) => watermarks[made_by_spouts],
-            (None, time) => watermarks[OWN_WATERMARK].behind_by(time.as_ref().map_or(0, |time| micros(time.lag.0))),
+    /// On the time of what it emits.
+    fn watermark_of_output(&self) -> Watermark {
+        let input = self.watermarks[OWN_WATERMARK];
+        let watermark = match (self.base.plan.watermark_for(self.base.id), &self.base.component().time) {
+            (Some(made_by_spouts), _) => self.watermarks[made_by_spouts],
+            (None, Some(time)) => input.behind_by(micros(time.lag.0)),
+            (None, None) => input,
         };
-        // Ticks and timers on the clock emit until the very end.
+        Watermark { latest: watermark.latest.max(self.base.stamper.latest), ..watermark }
+    }
+
+    fn watermarks_for_readers(&self) -> Watermarks {
+        let (component, own, mut watermarks) =
+            (self.base.component(), self.watermark_of_output(), self.watermarks.clone());
         let may_emit = component.description.ticks || component.timers.iter().any(|timer| timer.is_on_clock);
-        let own = &mut watermarks[OWN_WATERMARK];
-        if own.has_ended() && may_emit && self.phase != Phase::Done {
-            *own = Watermark { quiet_until: Some(own.time), ..*own };
-        }
+        watermarks[OWN_WATERMARK] = if may_emit && self.phase != Phase::Done { own.lingering() } else { own };
         watermarks
     }
 }

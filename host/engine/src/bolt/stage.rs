@@ -154,7 +154,7 @@ impl Stage {
         if self.is_empty() && self.sealed.is_empty() && !self.has_committed() {
             return arrived;
         }
-        released.as_deref().unwrap_or(current).iter().map(|watermark| Watermark::at(watermark.time)).collect()
+        released.as_deref().unwrap_or(current).iter().map(|watermark| watermark.woken()).collect()
     }
 
     pub fn has_committed(&self) -> bool {

@@ -50,7 +50,7 @@ pub(crate) struct BoltTask {
     instance: Option<Box<dyn Bolt>>,
     pub(super) table: Table,
     timers: Timers,
-    times: TaskTimes,
+    pub(super) times: TaskTimes,
     /// How many keys or entries the executor's counter has of it.
     counted_keys: usize,
     task_state: Option<Batch>,
@@ -145,11 +145,11 @@ impl BoltTask {
         executor: &Executor,
     ) -> Option<Job> {
         let watermark = self.times.watermark.max(input.time);
-        let assumed = input.quiet_until.map_or(watermark, |until| until.max(watermark));
+        let assumed = watermark.max(input.assumed());
         if let Some(keeper) = self.keeper() {
             return keeper.has_due(assumed, watermark).then(|| Job::without_rows(slot, Duty::Close(assumed)));
         }
-        let real = watermark.max(self.times.latest.saturating_add(if input.has_ended() { 0 } else { quiet_for }));
+        let real = watermark.max(input.latest.saturating_add(if input.has_ended() { 0 } else { quiet_for }));
         self.due_timers(slot, false, Limits { real, assumed }, executor)
     }
 
@@ -165,11 +165,18 @@ impl BoltTask {
         let timer = component.timers.iter().position(|timer| timer.is_on_clock == on_clock)?;
         let rows = self.timers.take_due(timer, limits, executor.sizer.rows(), &mut self.table, component)?;
         let is_assumed = rows.columns().last().and_then(|times| times.time(0)) > Some(limits.real);
-        Some(Job::of_rows(slot, Duty::Timer { timer, is_assumed }, rows))
+        let watermark = if on_clock {
+            time::DAWN
+        } else if is_assumed {
+            limits.assumed
+        } else {
+            limits.real.min(limits.assumed)
+        };
+        Some(Job::of_rows(slot, Duty::Timer { timer, is_assumed, watermark }, rows))
     }
 
-    pub(super) fn expired(&mut self, slot: usize, now: i64, component: &Component) -> Option<Job> {
-        self.timers.has_expired(now, component).then(|| Job::without_rows(slot, Duty::Expire))
+    pub(super) fn expired(&mut self, slot: usize, now: i64) -> Option<Job> {
+        self.timers.has_expired(now).then(|| Job::without_rows(slot, Duty::Expire))
     }
 
     pub(super) fn soonest_on_clock(&self, component: &Component) -> Option<i64> {
@@ -187,18 +194,18 @@ impl BoltTask {
         let pause = match job.duty {
             Duty::Close(limit) => {
                 let watermark = self.times.watermark;
-                let (step, reached) = self.keeper().expect("only a keeper closes").close(limit, watermark);
-                self.times.watermark = watermark.max(reached);
+                let step = self.keeper().expect("only a keeper closes").close(limit, watermark);
                 self.apply(Step { consumed: 1, ..step }, job, executor)
             }
             Duty::Expire => {
-                self.timers.expire(&mut self.table, executor.component());
+                self.timers.expire(&mut self.table);
                 job.advance(1);
                 Ok(None)
             }
             _ => self.call_for(job, executor).await,
         };
         self.count_keys(&executor.counters);
+        self.times.latest = executor.stamper.latest;
         pause
     }
 
@@ -219,7 +226,7 @@ impl BoltTask {
         let (rows, mut result) = self.call(&mut *instance, job, executor).await;
         let mut changes =
             result.as_mut().map_or_else(|_| KeyedChanges::default(), |step| std::mem::take(&mut step.keyed));
-        let repeating = if let Duty::Timer { timer, is_assumed: true } = job.duty { Some(timer) } else { None };
+        let repeating = if let Duty::Timer { timer, is_assumed: true, .. } = job.duty { Some(timer) } else { None };
         self.timers.note(&mut changes, &self.table, executor.component(), repeating);
         self.table.store(&changes);
         if !matches!(result, Err(Fault::Crashed { .. })) {
@@ -263,18 +270,14 @@ impl BoltTask {
         let mut keyed = key.map_or_else(KeyedState::default, |key| self.table.fetch(&job.rest.slice(0, rows), &key));
         if !keyed.keys.is_empty() {
             rows = keyed.keys.len();
-            let seen = keyed.rows.columns().len() - usize::from(component.ttl.is_some());
+            let seen = component.description.keyed_state.iter().take_while(|field| !field.is_note()).count();
             keyed.rows = keyed.rows.split_columns(seen).0;
         }
         let input = if job.has_rows() { job.rest.project(columns).slice(0, rows) } else { Batch::default() };
         let times =
             Field::position(fields, TIME).filter(|_| sets_time).map(|column| job.rest.columns()[column].slice(0, rows));
-        let mut watermark = self.times.watermark;
-        match (&times, job.duty) {
-            (Some(times), Duty::Input(_)) => self.times.latest = self.times.latest.max(time::latest(times)),
-            (Some(times), _) => watermark = watermark.max(time::latest(times)),
-            (None, _) => {}
-        }
+        let taken_as = if let Duty::Timer { watermark, .. } = job.duty { watermark } else { time::DAWN };
+        let watermark = self.times.watermark.max(taken_as);
         let stop_at_failure = component.retry.is_some() || !executor.outbox.is_read(component.errors_stream());
         let call =
             Call { cause, input: &input, keyed: &keyed, watermark, stop_at_failure, output_budget: OUTPUT_BUDGET };
@@ -304,9 +307,7 @@ impl BoltTask {
         if step.task_state.is_some() {
             self.task_state = step.task_state;
         }
-        let TaskTimes { watermark, latest } = self.times;
-        let time = watermark.max(if component.has_event_time { latest } else { time::now() });
-        let causes = Causes { fields, rows: &job.rest.slice(0, step.consumed), sets_time, time, split: None };
+        let causes = Causes { fields, rows: &job.rest.slice(0, step.consumed), sets_time, split: None };
         for (stream, emitted) in step.streams.into_iter().enumerate() {
             let is_late = component.description.has_entries() && component.streams[stream].name == LATE;
             (if is_late { &counters.late } else { &counters.emitted }).fetch_add(emitted.tuples.rows() as u64, Relaxed);

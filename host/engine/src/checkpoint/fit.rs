@@ -1,9 +1,10 @@
 //! Whether a commit's state fits a plan that may have changed since. Nothing is lost unless the
 //! user says so.
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use gale_spec::{Component, ComponentId, Field, Plan, WRITTEN, suggest};
+use gale_spec::{Component, ComponentId, Field, Plan, TIME, suggest};
 use serde::{Deserialize, Serialize};
 
 use super::manifest::{FORGOTTEN, Manifest, Saved};
@@ -54,6 +55,7 @@ pub(crate) fn fit(
                     format!("`--drop-state {component}` names no component; {}", suggest(component, names())),
                 );
             }
+            (Some(_), Some(field)) if field == TIME => forget_times(&mut all, plan, component),
             (Some(saved), Some(field)) => forget_field(saved, field),
             (Some(_), None) => all.remove(component).is_some(),
             (None, _) => false,
@@ -96,6 +98,22 @@ pub(crate) fn kept_fields(component: &str, fields: &[Field], dropped: &[DroppedS
         .iter()
         .map(|field| if is_dropped(field) { Field::new(FORGOTTEN, field.kind) } else { field.clone() })
         .collect()
+}
+
+/// Has time start over, from the tuples to come, for a component with `time` and all that follows it.
+fn forget_times(all: &mut BTreeMap<String, Saved>, plan: &Plan, timed: &str) -> bool {
+    let is_its = |field: &str| field.split_once('.').is_some_and(|(component, _)| component == timed);
+    let splits = all.values_mut().flat_map(|saved| saved.splits.values_mut());
+    splits.for_each(|split| split.latest.retain(|field, _| !is_its(field)));
+    let mut follows: Vec<bool> = Vec::new();
+    for component in &plan.components {
+        let is_timed = component.name == timed && component.time.is_some();
+        follows.push(is_timed || component.inputs.iter().any(|input| follows[input.from.0]));
+        if let Some(saved) = all.get_mut(&component.name).filter(|_| follows[follows.len() - 1]) {
+            saved.time_basis = Some([FORGOTTEN.to_owned()].into());
+        }
+    }
+    follows.contains(&true)
 }
 
 /// Says whether there was such a field. One of waiting tuples is meant only if the state has none.
@@ -150,7 +168,7 @@ fn misfit(component: &Component, hosts: &[String], saved: &Saved) -> Option<(Str
     ];
     for (_, old, new) in rows.into_iter().filter(|(is_saved, ..)| *is_saved) {
         if let Some(field) =
-            old.iter().find(|field| ![FORGOTTEN, WRITTEN].contains(&field.name.as_str()) && !new.contains(field))
+            old.iter().find(|field| field.name != FORGOTTEN && !field.is_note() && !new.contains(field))
         {
             let cause = match Field::position(new, &field.name) {
                 Some(place) => {

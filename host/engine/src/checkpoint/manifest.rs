@@ -1,7 +1,7 @@
 //! What a commit consists of. A change here needs a default for what older commits lack, or else a
 //! new [`FORMAT`] and a way to open the old one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use base64::Engine;
@@ -86,6 +86,9 @@ pub(crate) struct Saved {
     /// If its keyed state is entries, the settings that they were made under.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub entry_terms: BTreeMap<String, String>,
+    /// What its tasks' times were read from. They mean nothing on another basis.
+    #[serde(default)]
+    pub time_basis: Option<BTreeSet<String>>,
 }
 
 impl Saved {
@@ -98,6 +101,7 @@ impl Saved {
             task_state: description.task_state.clone(),
             position: description.position.clone(),
             entry_terms: description.entry_terms.clone(),
+            time_basis: Some(basis_of(component)),
             is_bookkeeping: description.rescales_task_state,
             inputs: component
                 .inputs
@@ -145,9 +149,17 @@ impl Saved {
         segment.fields.as_ref().unwrap_or(&self.keyed_state).iter().map(name).collect()
     }
 
+    pub fn has_times_of(&self, component: &Component) -> bool {
+        self.time_basis.as_ref().is_none_or(|basis| *basis == basis_of(component))
+    }
+
     pub fn keys(&self) -> usize {
         self.tasks.iter().map(|task| task.keys).sum()
     }
+}
+
+fn basis_of(component: &Component) -> BTreeSet<String> {
+    &component.time_basis | &component.emitted_basis().iter().map(|field| format!("emits {field}")).collect()
 }
 
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
@@ -168,7 +180,7 @@ pub(crate) struct SavedTask {
 #[derive(Clone, Copy, PartialEq, Deserialize, Serialize)]
 pub(crate) struct TaskTimes {
     pub watermark: i64,
-    /// That of its latest tuple.
+    /// The latest that its executor had itself given a tuple.
     pub latest: i64,
 }
 
@@ -193,11 +205,17 @@ pub(crate) struct Segment {
 pub(crate) struct SplitRecord {
     pub position: Option<Row>,
     pub has_ended: bool,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub latest: BTreeMap<String, i64>,
 }
 
 impl From<&SavedSplit> for SplitRecord {
     fn from(split: &SavedSplit) -> Self {
-        Self { position: split.position.as_ref().map(Row::encode), has_ended: split.has_ended }
+        Self {
+            position: split.position.as_ref().map(Row::encode),
+            has_ended: split.has_ended,
+            latest: split.latest.clone(),
+        }
     }
 }
 

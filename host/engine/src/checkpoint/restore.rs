@@ -43,7 +43,7 @@ impl Saved {
 pub(crate) fn restore_splits(saved: &Saved, fields: &[Field]) -> Result<Vec<SavedSplit>, RunError> {
     let restore = |(name, split): (&String, &SplitRecord)| {
         let position = split.position.as_ref().map(|row| row.decode(&saved.position, fields)).transpose()?;
-        Ok(SavedSplit { name: name.clone(), position, has_ended: split.has_ended })
+        Ok(SavedSplit { name: name.clone(), position, has_ended: split.has_ended, latest: split.latest.clone() })
     };
     saved.splits.iter().map(restore).collect()
 }
@@ -82,7 +82,7 @@ pub(crate) async fn restore_tasks(
         is_local[index].then(|| RestoredTask {
             table,
             entries: std::mem::take(&mut entries[index]),
-            times: times.unwrap_or(TaskTimes::UNKNOWN),
+            times: times.filter(|_| saved.has_times_of(component)).unwrap_or(TaskTimes::UNKNOWN),
             task_state: state.cloned().flatten(),
             has_ended,
         })

@@ -33,12 +33,14 @@ pub(crate) use task::SpoutTask;
 /// Watermarks go out this soon after a read, and this often when there is none.
 const WATERMARK_SPACING: Duration = Duration::from_millis(1);
 const WATERMARK_PERIOD: Duration = Duration::from_millis(50);
+/// Enough to tell how far along in event time a split is, before it has its turn.
+const PROBED_TUPLES: usize = 16;
 /// An endless spout is asked for its splits this often, unless that would take much of its time.
 const LISTING_PERIOD: Duration = Duration::from_millis(100);
 const IDLE_TIME_FOR_LISTING_TIME: u32 = 300;
 
 /// The splits that have moved or ended, by their task's slot and their name.
-type Moved = BTreeMap<(usize, Arc<str>), (Option<Batch>, bool)>;
+type Moved = BTreeMap<(usize, Arc<str>), SavedSplit>;
 
 pub(crate) struct SpoutExecutor {
     base: Executor,
@@ -145,7 +147,9 @@ impl SpoutExecutor {
             }
             Ok(place) if let Some(until) = self.hold(place, now) => Some(until),
             Ok(place) => {
-                let most = self.base.sizer.rows();
+                let Split { track, has_had_tuples, .. } = &self.splits.all[place];
+                let is_probe = !has_had_tuples && self.clock.place_of(track).is_some();
+                let most = self.base.sizer.rows().min(if is_probe { PROBED_TUPLES } else { usize::MAX });
                 match self.pacer().map_or(Ok(most), |mut pacer| pacer.reserve(now, most)) {
                     Err(due) => Some(due),
                     Ok(limit) => {
@@ -180,8 +184,11 @@ impl SpoutExecutor {
     }
 
     fn note_parsed(&mut self, watermark: usize, id: SplitId, time: i64) {
-        let splits = self.splits.all.iter_mut().filter(|split| split.id == id).map(|split| &mut split.track);
-        splits.chain([&mut self.clock.whole]).for_each(|track| track.note_time(watermark, time));
+        if let Some(split) = self.splits.all.iter_mut().find(|split| split.id == id) {
+            split.track.note_time(watermark, time);
+            self.moved.extend(split.position.is_some().then(|| split.saved(false, &self.clock)));
+        }
+        self.clock.whole.note_time(watermark, time);
         self.has_news_of_time = true;
     }
 
@@ -217,16 +224,26 @@ impl SpoutExecutor {
         Ok(())
     }
 
-    fn add_split(&mut self, slot: usize, SavedSplit { name, position, has_ended }: SavedSplit) {
+    fn add_split(&mut self, slot: usize, SavedSplit { name, position, has_ended, latest }: SavedSplit) {
         let quiet = Backoff::new(Duration::from_millis(1), Duration::from_millis(100));
         self.clock.advance(time::now());
-        let (id, track) = (SplitId::new(&self.base.plan, self.base.id, self.base.index, &name), self.clock.new_track());
+        let (id, track) =
+            (SplitId::new(&self.base.plan, self.base.id, self.base.index, &name), self.clock.track(&latest));
         let (name, due) = (name.into(), Some(Instant::now()));
-        let mut split = Split { slot, name, id, position, due, quiet, has_caught_up: false, is_behind: true, track };
+        let mut split = Split {
+            slot,
+            name,
+            id,
+            position,
+            due,
+            quiet,
+            has_caught_up: false,
+            is_behind: true,
+            has_had_tuples: false,
+            track,
+        };
         // The spout may never have been told that this position was committed.
-        if split.position.is_some() {
-            self.moved.insert((slot, split.name.clone()), (split.position.clone(), has_ended));
-        }
+        self.moved.extend(split.position.is_some().then(|| split.saved(has_ended, &self.clock)));
         if has_ended {
             self.note_progress(&mut split, Progress::Ended, 0);
         } else {
@@ -248,14 +265,10 @@ impl SpoutExecutor {
             }
             Ok(mut read) => {
                 let progress = read.progress;
-                if read.position.is_some() || progress == Progress::Ended {
-                    split.position = read.position.take().or(split.position);
-                    self.moved.insert(
-                        (split.slot, split.name.clone()),
-                        (split.position.clone(), progress == Progress::Ended),
-                    );
-                }
+                let has_moved = read.position.is_some() || progress == Progress::Ended;
+                split.position = read.position.take().or(split.position);
                 tuples = self.emit(&mut split, read, started)?;
+                self.moved.extend(has_moved.then(|| split.saved(progress == Progress::Ended, &self.clock)));
                 has_ended = self.note_progress(&mut split, progress, tuples);
             }
         }
@@ -282,8 +295,8 @@ impl SpoutExecutor {
             self.clock.note_heard();
             self.has_news_of_time = true;
         }
-        let causes =
-            Causes { fields: &[], rows: &Batch::default(), sets_time: false, time: now, split: Some(split.id) };
+        let causes = Causes { fields: &[], rows: &Batch::default(), sets_time: false, split: Some(split.id) };
+        self.base.stamper.latest_before = self.clock.present();
         let emit = |(stream, emitted)| self.base.emit(split.slot, stream, emitted, &causes);
         let latest = read.streams.into_iter().enumerate().map(emit).max().unwrap_or(DAWN);
         [&mut split.track, &mut self.clock.whole].into_iter().for_each(|track| track.note_time(OWN_WATERMARK, latest));
@@ -301,6 +314,7 @@ impl SpoutExecutor {
         let (spout, task) = (self.base.id, self.tasks[split.slot].context.index);
         if tuples > 0 {
             split.quiet.reset();
+            split.has_had_tuples = true;
         }
         if matches!(progress, Progress::CaughtUp | Progress::Ended)
             && !std::mem::replace(&mut split.has_caught_up, true)
@@ -330,13 +344,7 @@ impl SpoutExecutor {
         self.base.outbox.send_barrier(barrier);
         self.moved_before_barrier = std::mem::take(&mut self.moved);
         let mut snapshot = self.base.snapshot(barrier);
-        snapshot.splits = (self.moved_before_barrier.iter())
-            .map(|((_, name), (position, has_ended))| SavedSplit {
-                name: name.to_string(),
-                position: position.clone(),
-                has_ended: *has_ended,
-            })
-            .collect();
+        snapshot.splits = self.moved_before_barrier.values().cloned().collect();
         // Before the report, so that the topology cannot end while new splits are on their way.
         if !self.is_done && !self.is_endless && self.tasks.first().is_some_and(SpoutTask::lists) {
             self.list_splits().await?;
@@ -353,7 +361,7 @@ impl SpoutExecutor {
 
     async fn tell_committed(&mut self) -> Result<(), Halt> {
         self.tasks.iter_mut().for_each(|task| task.set_probation(self.has_just_swapped));
-        for ((slot, split), (position, _)) in std::mem::take(&mut self.moved_before_barrier) {
+        for ((slot, split), SavedSplit { position, .. }) in std::mem::take(&mut self.moved_before_barrier) {
             let Some(position) = position else { continue };
             while let Err(pause) = self.tasks[slot].committed(&split, &position, &self.base.counters).await? {
                 tokio::time::sleep(pause).await;

@@ -7,6 +7,7 @@ use std::time::Instant;
 use super::clock::{Clock, Track};
 use crate::backoff::Backoff;
 use crate::batch::Batch;
+use crate::component::SavedSplit;
 use crate::time::{DAWN, SplitId};
 
 /// After so many reads in which the split that is furthest behind gets no further, another has a turn.
@@ -23,7 +24,16 @@ pub(super) struct Split {
     pub has_caught_up: bool,
     /// Its last read left more to read.
     pub is_behind: bool,
+    pub has_had_tuples: bool,
     pub track: Track,
+}
+
+impl Split {
+    /// Its task's slot and its name, with what a checkpoint has of it.
+    pub fn saved(&self, has_ended: bool, clock: &Clock) -> ((usize, Arc<str>), SavedSplit) {
+        let (name, position, latest) = (self.name.to_string(), self.position.clone(), clock.to_save(&self.track));
+        ((self.slot, self.name.clone()), SavedSplit { name, position, has_ended, latest })
+    }
 }
 
 pub(super) struct Splits {

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 pub use agenda::Agenda;
 pub(crate) use stamps::{Causes, SplitId, Stamper};
-pub(crate) use watermark::{Watermark, Watermarks};
+pub(crate) use watermark::{FURTHEST_QUIET, Watermark, Watermarks};
 
 use crate::batch::{Column, Values};
 

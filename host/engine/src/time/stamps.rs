@@ -8,7 +8,7 @@ use std::sync::Arc;
 use gale_spec::{Component, ComponentId, Field, Kind, Plan, SPLIT, TIME};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{DAWN, latest};
+use super::{DAWN, latest, now};
 use crate::batch::{Batch, Column, Value};
 use crate::component::Emitted;
 use crate::mailbox::{Address, Message};
@@ -34,8 +34,6 @@ pub(crate) struct Causes<'a> {
     pub rows: &'a Batch,
     /// Whether their times are passed on.
     pub sets_time: bool,
-    /// The time of a tuple that gets none from a cause or a field.
-    pub time: i64,
     /// For a spout, what it read.
     pub split: Option<SplitId>,
 }
@@ -49,15 +47,17 @@ impl Causes<'_> {
 }
 
 pub(crate) struct Stamper {
-    /// The latest that the component's `time` field has been.
+    /// The latest time that the executor has itself given a tuple, from a `time` field or a window's end.
     pub latest: i64,
+    /// The latest that is known to have been anywhere on the way here, on the time of what it emits.
+    pub latest_before: i64,
     /// The executors of all spouts.
     pub readers: Arc<[Address]>,
 }
 
 impl Stamper {
     pub fn new() -> Self {
-        Self { latest: DAWN, readers: Arc::new([]) }
+        Self { latest: DAWN, latest_before: DAWN, readers: Arc::new([]) }
     }
 
     /// The tuples as they are to be sent, and the latest value of the `time` field among them.
@@ -72,11 +72,12 @@ impl Stamper {
         let has = |name| Field::position(&component.streams[stream].fields, name).is_some();
         let own = own_times(component, stream, &emitted, causes);
         let own_latest = own.as_ref().map_or(DAWN, latest);
-        self.latest = self.latest.max(own_latest);
+        let given = emitted.times.clone().filter(|_| component.time.is_none());
+        self.latest = self.latest.max(own_latest).max(given.as_ref().map_or(DAWN, latest));
 
         let watermark = plan.watermark_for(id);
         let splits = (has(SPLIT) || watermark.is_some()).then(|| match causes.split {
-            Some(SplitId(split)) => Column::filled(Kind::Int, Some(split), rows),
+            Some(SplitId(split)) => Column::filled(Kind::Int, split, rows),
             None => causes.inherited(SPLIT, &emitted).unwrap_or_else(|| Column::null(Kind::Int, rows)),
         });
         if let (Some(watermark), Some(splits), Some(times)) = (watermark, &splits, &own) {
@@ -84,14 +85,21 @@ impl Stamper {
         }
         let times = has(TIME).then(|| {
             let inherits = causes.sets_time && component.time.is_none();
-            let otherwise = if component.time.is_some() { self.latest } else { causes.time };
-            own.or_else(|| emitted.times.clone().filter(|_| component.time.is_none()))
-                .or_else(|| inherits.then(|| causes.inherited(TIME, &emitted))?)
-                .unwrap_or_else(|| Column::filled(Kind::Time, Some(otherwise).filter(|time| *time != DAWN), rows))
+            let inherited = || causes.inherited(TIME, &emitted).filter(|_| inherits);
+            own.or(given)
+                .or_else(inherited)
+                .unwrap_or_else(|| Column::filled(Kind::Time, self.present(component), rows))
         });
         let stamps = Batch::new(rows, splits.filter(|_| has(SPLIT)).into_iter().chain(times).collect());
         let kept = causes.rows.refit(causes.fields, component.kept_fields(stream));
         (Outgoing { slot, stream, emitted, kept, stamps }, own_latest)
+    }
+
+    /// The time for a tuple that has none of its own. No watermark that has been sent is past it.
+    fn present(&self, component: &Component) -> i64 {
+        let latest = self.latest.max(self.latest_before);
+        let is_event_time = component.time.is_some() || !component.time_basis.is_empty();
+        if is_event_time && latest != DAWN { latest } else { latest.max(now()) }
     }
 
     fn report(&self, watermark: usize, splits: &Column, times: &Column) {
