@@ -132,6 +132,20 @@ fn each_file_has_its_watermark_at_once_when_a_run_goes_on() {
 }
 
 #[test]
+fn tuples_that_wait_for_a_commit_are_not_late_for_the_task_that_gets_them_next() {
+    let spec = followed("idle: 1h", "").replace("epoch: 10ms", "epoch: 500ms");
+    let spec = |size| spec.replace("parallelism: 2", &format!("parallelism: {size}, deliver: committed"));
+    let project = Project::with_spec(&spec(4));
+    let running = project.write("in-a", "at,key\n1,a\n1,b\n1,c\n1,d\n1,e\n").start();
+    wait_until("they are in", || has_received(&project, 5));
+    project.append("in-a", "2,a\n200,a\n");
+    wait_until("the rest are committed", || has_received(&project, 7));
+    drop(running);
+    let _running = project.spec(&spec(1)).start();
+    assert_eq!(sorted(hits(&project, 5)), [1, 1, 1, 1, 2]);
+}
+
+#[test]
 fn time_starts_over_when_it_is_read_from_elsewhere_or_dropped() {
     let timed = followed("idle: 1h", "");
     let project = Project::with_spec(&timed.replace("time: {field: at, idle: 1h},", ""));

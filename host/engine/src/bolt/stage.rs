@@ -148,13 +148,16 @@ impl Stage {
     }
 
     /// The watermarks behind the tuples that have been taken. They were `current`, and those of all
-    /// that has been staged are `arrived`.
+    /// that has been staged are `arrived`. Time moves only with commits, even if nothing waits here:
+    /// another executor's staged tuples may be given to these tasks when a run goes on.
     pub fn watermarks(&mut self, current: &[Watermark], arrived: Watermarks) -> Watermarks {
         let released = self.committed_watermarks.take_if(|_| self.committed.is_empty() && self.unpacked.is_empty());
-        if self.is_empty() && self.sealed.is_empty() && !self.has_committed() {
-            return arrived;
-        }
-        released.as_deref().unwrap_or(current).iter().map(|watermark| watermark.woken()).collect()
+        let is_drained = self.is_empty() && self.sealed.is_empty() && !self.has_committed();
+        let merged = |(committed, arrived): (&Watermark, Watermark)| match is_drained {
+            true => Watermark { time: committed.time, ..arrived },
+            false => committed.woken(),
+        };
+        released.as_deref().unwrap_or(current).iter().zip(arrived).map(merged).collect()
     }
 
     pub fn has_committed(&self) -> bool {
