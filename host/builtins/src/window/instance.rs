@@ -16,7 +16,9 @@ use gale_spec::{Field, Kind};
 use super::aggregate::Aggregate;
 use super::bags::Bags;
 use super::folds::{Placed, States, states_of};
-use super::slices::{Closed, Place, Shape, Slices, Span};
+use super::merging::Closed;
+use super::shape::Shape;
+use super::slices::{Place, Slices, Span};
 use crate::timed::{Late, STEP_BYTES, Strays};
 
 const RESULTS_AT_ONCE: usize = 4096;

@@ -5,6 +5,8 @@ mod bags;
 mod datum;
 mod folds;
 mod instance;
+mod merging;
+mod shape;
 mod slices;
 
 use std::collections::BTreeMap;
@@ -19,7 +21,7 @@ use crate::Claims;
 use crate::timed::{self, Late};
 use aggregate::Aggregate;
 use instance::{Design, Factory, Input};
-use slices::Shape;
+use shape::Shape;
 
 /// Each tuple may be in so many windows, and so cause as many results.
 const MAX_OVERLAP: i64 = 1_000_000;

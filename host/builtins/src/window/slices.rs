@@ -3,50 +3,19 @@
 //!
 //! A tuple goes into one slice: a stretch of time in which no window starts or ends, or a session, or
 //! a run of tuples. A window that overlaps others is put together from its slices when it closes.
-//! With many, that is done as a queue of two stacks does it, so each slice is merged about twice
-//! however many windows it is in.
-
-use std::fmt;
-use std::ops::Range;
-use std::time::Duration;
 
 use gale_engine::{Agenda, Batch, Delta, Entries};
-use gale_spec::{Field, Period};
+use gale_spec::Field;
 
-use crate::queue::Queue;
+use super::merging::{Closed, Open, Work};
+use super::shape::{Shape, next_end};
 use crate::timed::freeing_limit;
 
-/// Up to so many slices are simply merged for each window.
-const FEW_SLICES: usize = 6;
 /// A time that only the end of the input reaches.
 const END: i64 = i64::MAX - 1;
 
 /// In the place of a span's rows: it is no slice, but says that its key's windows have closed up to its end.
 const MARKER: i64 = -1;
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Shape {
-    Time { size: i64, slide: i64 },
-    Session { gap: i64 },
-    Count(i64),
-}
-
-impl fmt::Display for Shape {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let shown = |micros: i64| Period(Duration::from_micros(micros.cast_unsigned()));
-        match *self {
-            Self::Time { size, slide } if size == slide => write!(f, "size: {}", shown(size)),
-            Self::Time { size, slide } => write!(f, "size: {}, slide: {}", shown(size), shown(slide)),
-            Self::Session { gap } => write!(f, "gap: {}", shown(gap)),
-            Self::Count(count) => write!(f, "count: {count}"),
-        }
-    }
-}
-
-/// The first end of a window that is after `time`.
-fn next_end(time: i64, size: i64, slide: i64) -> i64 {
-    ((time - size).div_euclid(slide) + 1) * slide + size
-}
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Span {
@@ -54,50 +23,6 @@ pub(super) struct Span {
     pub end: i64,
     /// How many tuples a count window has, or [`MARKER`].
     pub rows: i64,
-}
-
-/// One key's slices.
-#[derive(Default)]
-struct Open {
-    /// In the order of time.
-    slices: Queue,
-    /// How many, from the first, have been in a window that has closed. They change no more.
-    sealed: usize,
-    /// While its windows have closed ahead of the watermark, the entry that says how far.
-    marker: Option<u32>,
-    stacks: Option<Box<Stacks>>,
-}
-
-/// Scratch that covers a key's first slices.
-#[derive(Default)]
-struct Stacks {
-    covered: usize,
-    /// For each of the oldest, that one merged with the rest of them. The oldest is last.
-    front: Vec<u32>,
-    /// All the others merged.
-    back: Option<u32>,
-}
-
-/// A window whose result is due.
-pub(super) struct Closed {
-    pub key: u32,
-    pub start: i64,
-    pub end: i64,
-    /// The slice or scratch that has its aggregates.
-    pub total: u32,
-    /// Its slices, in [`Work::members`].
-    pub members: Range<usize>,
-}
-
-/// What is to be done with the aggregates, in the order of the fields.
-#[derive(Default)]
-pub(super) struct Work {
-    /// Sessions that have become part of others, each after the one that it is now in.
-    pub absorbed: Vec<(u32, u32)>,
-    pub merges: Vec<(u32, u32)>,
-    pub closed: Vec<Closed>,
-    pub members: Vec<u32>,
-    pub freed: Vec<u32>,
 }
 
 pub(super) enum Place {
@@ -341,50 +266,6 @@ impl Slices {
             open.drop_first(work, entries);
         }
         open.slices.first().map(start_of)
-    }
-}
-
-impl Work {
-    /// New scratch, with these merged.
-    fn merged(&mut self, parts: impl IntoIterator<Item = u32>, entries: &mut Entries) -> u32 {
-        let scratch = entries.add_scratch();
-        self.merges.extend(parts.into_iter().map(|part| (scratch, part)));
-        scratch
-    }
-}
-
-impl Open {
-    /// What has the aggregates of all the sealed slices, until the work is done.
-    fn total(&mut self, work: &mut Work, entries: &mut Entries) -> u32 {
-        let total = match (self.sealed, &self.stacks) {
-            (1, _) => return self.slices[0],
-            (..=FEW_SLICES, None) => work.merged(self.slices[..self.sealed].iter().copied(), entries),
-            _ => {
-                let Stacks { covered, front, back } = &mut **self.stacks.get_or_insert_default();
-                for slice in &self.slices[std::mem::replace(covered, self.sealed)..self.sealed] {
-                    work.merges.push((*back.get_or_insert_with(|| entries.add_scratch()), *slice));
-                }
-                work.merged(front.last().copied().into_iter().chain(*back), entries)
-            }
-        };
-        work.freed.push(total);
-        total
-    }
-
-    fn drop_first(&mut self, work: &mut Work, entries: &mut Entries) {
-        if let Some(Stacks { covered, front, back }) = self.stacks.as_deref_mut() {
-            if front.is_empty() {
-                work.freed.extend(back.take());
-                for slice in self.slices[..*covered].iter().rev() {
-                    front.push(work.merged(front.last().copied().into_iter().chain([*slice]), entries));
-                }
-            }
-            work.freed.extend(front.pop());
-            *covered -= 1;
-        }
-        self.stacks.take_if(|stacks| stacks.covered == 0);
-        work.freed.extend(self.slices.pop_front());
-        self.sealed -= 1;
     }
 }
 

@@ -3,6 +3,7 @@
 mod clock;
 mod convoy;
 mod pacer;
+mod passing_time;
 mod splits;
 mod task;
 
@@ -30,9 +31,6 @@ pub(crate) use pacer::Pacer;
 use splits::{Split, Splits};
 pub(crate) use task::SpoutTask;
 
-/// Watermarks go out this soon after a read, and this often when there is none.
-const WATERMARK_SPACING: Duration = Duration::from_millis(1);
-const WATERMARK_PERIOD: Duration = Duration::from_millis(50);
 /// Enough to tell how far along in event time a split is, before it has its turn.
 const PROBED_TUPLES: usize = 16;
 /// An endless spout is asked for its splits this often, unless that would take much of its time.
@@ -161,43 +159,6 @@ impl SpoutExecutor {
             }
         };
         Ok(self.base.mailbox.take(wake_at.into_iter().chain(chores_due).min()).await)
-    }
-
-    /// Until when a split is not to be read, since other executors are behind it in event time.
-    fn hold(&mut self, place: usize, now: Instant) -> Option<Instant> {
-        let Split { track, is_behind, .. } = &self.splits.all[place];
-        self.escort.hold(self.clock.place_of(track).filter(|_| *is_behind)?, now)
-    }
-
-    fn watermarks_due(&self) -> Option<Instant> {
-        let wait = if self.has_news_of_time { WATERMARK_SPACING } else { WATERMARK_PERIOD };
-        self.clock.is_wanted().then(|| self.watermarks_sent + wait)
-    }
-
-    fn send_watermarks(&mut self) {
-        if self.clock.is_wanted() {
-            self.clock.advance(time::now());
-            let tracks = self.is_assigned.then(|| self.splits.all.iter().map(|split| &split.track));
-            self.base.outbox.send_watermarks(self.clock.watermarks(tracks, self.is_endless));
-            (self.watermarks_sent, self.has_news_of_time) = (Instant::now(), false);
-        }
-    }
-
-    fn note_parsed(&mut self, watermark: usize, id: SplitId, time: i64) {
-        if let Some(split) = self.splits.all.iter_mut().find(|split| split.id == id) {
-            split.track.note_time(watermark, time);
-            self.moved.extend(split.position.is_some().then(|| split.saved(false, &self.clock)));
-        }
-        self.clock.whole.note_time(watermark, time);
-        self.has_news_of_time = true;
-    }
-
-    fn set_paused(&mut self, is_paused: bool) {
-        self.is_paused = is_paused;
-        if is_paused && !self.is_done {
-            self.splits.all.iter_mut().for_each(|split| split.track.doubt());
-            self.send_watermarks();
-        }
     }
 
     fn pacer(&self) -> Option<MutexGuard<'_, Pacer>> {

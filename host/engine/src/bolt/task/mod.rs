@@ -1,5 +1,7 @@
 //! One task of a bolt: an instance, its state, and what becomes of each call's result.
 
+mod due;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -7,7 +9,7 @@ use std::time::{Duration, Instant};
 use gale_spec::{Component, Field, LATE, TIME};
 
 use super::job::{Duty, Job, Wiring};
-use super::timers::{Limits, Timers};
+use super::timers::Timers;
 use crate::backoff::Outage;
 use crate::batch::{Batch, Column};
 use crate::checkpoint::{DroppedState, RestoredTask, TaskSnapshot, TaskTimes, kept_fields};
@@ -19,7 +21,7 @@ use crate::failure::{self, Failure, Halt, Subject};
 use crate::sizer::OUTPUT_BUDGET;
 use crate::state::Table;
 use crate::stats::Counters;
-use crate::time::{self, Causes, Watermark};
+use crate::time::{self, Causes};
 
 /// A task's code.
 pub(crate) struct NewBolt {
@@ -134,53 +136,6 @@ impl BoltTask {
             task_state: self.task_state.clone(),
             has_ended: self.has_ended,
         }
-    }
-
-    /// A job for what is due by the tuples' time, when the last tuple came `quiet_for` ago.
-    pub(super) fn due_by_time(
-        &mut self,
-        slot: usize,
-        input: Watermark,
-        quiet_for: i64,
-        executor: &Executor,
-    ) -> Option<Job> {
-        let watermark = self.times.watermark.max(input.time);
-        let assumed = watermark.max(input.assumed());
-        if let Some(keeper) = self.keeper() {
-            return keeper.has_due(assumed, watermark).then(|| Job::without_rows(slot, Duty::Close(assumed)));
-        }
-        let real = watermark.max(input.latest.saturating_add(if input.has_ended() { 0 } else { quiet_for }));
-        self.due_timers(slot, false, Limits { real, assumed }, executor)
-    }
-
-    /// A job for the timers on the clock that are due, as all are at the end.
-    pub(super) fn due_by_clock(&mut self, slot: usize, now: i64, is_end: bool, executor: &Executor) -> Option<Job> {
-        let limits =
-            if is_end { Limits { real: time::DAWN, assumed: i64::MAX } } else { Limits { real: now, assumed: now } };
-        self.due_timers(slot, true, limits, executor)
-    }
-
-    fn due_timers(&mut self, slot: usize, on_clock: bool, limits: Limits, executor: &Executor) -> Option<Job> {
-        let component = executor.component();
-        let timer = component.timers.iter().position(|timer| timer.is_on_clock == on_clock)?;
-        let rows = self.timers.take_due(timer, limits, executor.sizer.rows(), &mut self.table, component)?;
-        let is_assumed = rows.columns().last().and_then(|times| times.time(0)) > Some(limits.real);
-        let watermark = if on_clock {
-            time::DAWN
-        } else if is_assumed {
-            limits.assumed
-        } else {
-            limits.real.min(limits.assumed)
-        };
-        Some(Job::of_rows(slot, Duty::Timer { timer, is_assumed, watermark }, rows))
-    }
-
-    pub(super) fn expired(&mut self, slot: usize, now: i64) -> Option<Job> {
-        self.timers.has_expired(now).then(|| Job::without_rows(slot, Duty::Expire))
-    }
-
-    pub(super) fn soonest_on_clock(&self, component: &Component) -> Option<i64> {
-        self.timers.soonest_on_clock(component)
     }
 
     /// Does some of `job`, and returns how long to wait before the next step, if at all.
