@@ -12,8 +12,6 @@ use crate::executor::Executor;
 use crate::time::Causes;
 
 const SHOWN_CHARACTERS: usize = 1000;
-/// Those of `errors`, before any stamp.
-const ERROR_FIELDS: usize = 5;
 
 /// Why a topology could not start, or go on.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -150,7 +148,7 @@ pub(crate) fn report(
         return Err(RunError::failure(first.explain(task)).into());
     }
     counters.failed.fetch_add(failures.len() as u64, Relaxed);
-    let mut tuples = BatchBuilder::new(&component.streams[stream].fields[..ERROR_FIELDS]);
+    let mut tuples = BatchBuilder::new(component.streams[stream].unstamped());
     for Failure { subject, cause, .. } in &failures {
         let [tuple, raw, origin] = match subject {
             Subject::Tuple(json) | Subject::Timer(json) | Subject::Result(json) => {

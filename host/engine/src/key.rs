@@ -165,11 +165,7 @@ fn encode(value: Value<'_>, out: &mut Vec<u8>) {
         Value::String(text) | Value::Json(text) => return with_length(text.as_bytes()),
         Value::Bytes(bytes) => return with_length(bytes),
         Value::Null => return out.push(0),
-        Value::Bool(flag) => flag.into(),
-        Value::Int(int) | Value::Time(int) => int.cast_unsigned(),
-        // Every NaN is one key, and so are 0.0 and -0.0.
-        Value::Float(float) if float.is_nan() => 0x7ff8 << 48,
-        Value::Float(float) => (float + 0.0).to_bits(),
+        fixed => fixed.canonical_word(),
     };
     out.push(1);
     out.extend_from_slice(&word.to_le_bytes());

@@ -58,6 +58,11 @@ impl Field {
         Self { name: name.into(), kind }
     }
 
+    /// A field for each name and kind.
+    pub fn list(fields: &[(&str, Kind)]) -> Vec<Self> {
+        fields.iter().map(|(name, kind)| Self::new(*name, *kind)).collect()
+    }
+
     /// The index of the field called `name`.
     pub fn position(fields: &[Self], name: &str) -> Option<usize> {
         fields.iter().position(|field| field.name == name)
@@ -165,6 +170,11 @@ impl Stream {
     /// The default stream, with these fields.
     pub fn default_with(fields: Vec<Field>) -> Self {
         Self { name: Self::DEFAULT.to_owned(), fields, direct: false }
+    }
+
+    /// Its fields, without the stamps that Gale has put after them.
+    pub fn unstamped(&self) -> &[Field] {
+        &self.fields[..self.fields.iter().take_while(|field| !field.is_stamp()).count()]
     }
 }
 

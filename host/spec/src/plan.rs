@@ -143,8 +143,7 @@ impl Component {
     /// The fields that `keep` adds to a described stream.
     pub fn kept_fields(&self, stream: usize) -> &[Field] {
         let Some(described) = self.description.streams.get(stream) else { return &[] };
-        let added = &self.streams[stream].fields[described.fields.len()..];
-        &added[..added.iter().take_while(|field| !field.is_stamp()).count()]
+        &self.streams[stream].unstamped()[described.fields.len()..]
     }
 }
 
@@ -159,6 +158,8 @@ pub struct Timer {
     pub port: usize,
     /// The key's fields, and then [`TIME`].
     pub fields: Vec<Field>,
+    /// The indexes of the key's.
+    pub key: Vec<usize>,
     /// For each of the port's fields, its index in [`Self::fields`].
     pub columns: Vec<usize>,
 }
@@ -213,5 +214,5 @@ pub(crate) fn errors_stream() -> Stream {
         ("raw", Kind::Bytes),
         ("origin", Kind::String),
     ];
-    Stream { name: ERRORS.to_owned(), fields: fields.map(|(name, kind)| Field::new(name, kind)).into(), direct: false }
+    Stream { name: ERRORS.to_owned(), fields: Field::list(&fields), direct: false }
 }

@@ -214,9 +214,12 @@ struct FileSpout {
 impl FileSpout {
     /// Closes the file that was read longest ago, if too many are open. It goes on from its bookmark.
     fn make_room(&mut self) {
-        let readers = self.open.iter().filter(|(_, open)| open.status.is_some() && !self.source.follows);
+        if self.source.follows || self.open.len() < OPEN_READERS {
+            return;
+        }
+        let readers = self.open.iter().filter(|(_, open)| open.status.is_some());
         let oldest = readers.min_by_key(|(_, open)| open.last_read).map(|(split, _)| split.clone());
-        if let Some(split) = oldest.filter(|_| self.open.len() >= OPEN_READERS)
+        if let Some(split) = oldest
             && let Some(open) = self.open.remove(&split)
             && let Some(input) = locked(&self.source.inputs).0.get_mut(&split)
         {

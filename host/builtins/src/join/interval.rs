@@ -27,13 +27,9 @@ pub(super) struct Design {
     pub late: Option<Late>,
 }
 
-fn own_fields() -> [Field; 3] {
-    OWN_FIELDS.map(|(name, kind)| Field::new(name, kind))
-}
-
 impl Design {
     pub fn stored_fields(&self) -> Vec<Field> {
-        [&own_fields()[..], &self.layout.sides[LEFT].fields, &self.layout.sides[RIGHT].fields].concat()
+        [&Field::list(&OWN_FIELDS)[..], &self.layout.sides[LEFT].fields, &self.layout.sides[RIGHT].fields].concat()
     }
 
     /// When to free a tuple of this time. That is no hurry, so many go together.
@@ -300,7 +296,7 @@ impl Keeper for Join {
         let Self { design, entries, held, stores, .. } = self;
         entries.save(|some| {
             let (mut own, mut rows, mut places) =
-                (BatchBuilder::new(&own_fields()), [Vec::new(), Vec::new()], Vec::new());
+                (BatchBuilder::new(&Field::list(&OWN_FIELDS)), [Vec::new(), Vec::new()], Vec::new());
             let mut bytes = 0;
             for Held { time, row, is_right, is_matched } in some.iter().map(|entry| held[*entry as usize]) {
                 let side = usize::from(is_right);

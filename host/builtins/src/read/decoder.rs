@@ -244,15 +244,17 @@ impl Parser {
     /// Deals with the first record, if it is all here, and perhaps with more, up to `most`.
     #[inline]
     fn records(&mut self, rest: Rest<'_>, most: usize, schema: &Schema, tuples: &mut BatchBuilder) -> Option<Record> {
-        let (parsed, length) = match self {
-            Self::Lines => {
-                rest.line().map(|(line, length)| (text(line).map(|line| tuples.push([Value::String(line)])), length))?
+        if let Self::Csv(parser) = self {
+            return parser.records(rest, most, schema, tuples);
+        }
+        let (line, length) = rest.line()?;
+        let parsed = text(line).and_then(|line| {
+            if let Self::Jsonl(parser) = self {
+                return parser.parse(line, schema, tuples);
             }
-            Self::Jsonl(parser) => rest
-                .line()
-                .map(|(line, length)| (text(line).and_then(|line| parser.parse(line, schema, tuples)), length))?,
-            Self::Csv(parser) => return parser.records(rest, most, schema, tuples),
-        };
+            tuples.push([Value::String(line)]);
+            Ok(())
+        });
         Some(Record { length, lines: 1, fault: parsed.err() })
     }
 }

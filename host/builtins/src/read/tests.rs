@@ -36,9 +36,7 @@ fn decode_in_chunks(with: &str, input: &[u8], chunk: usize, limit: usize) -> Vec
             Err((line, cause)) => return vec![format!("fatal {line}: {cause}")],
         };
         for row in 0..decoded.tuples.rows() {
-            let mut json = Vec::new();
-            decoded.tuples.write_json(row, Field::names(&schema.fields), &mut json);
-            tuples.push(String::from_utf8(json).unwrap());
+            tuples.push(decoded.tuples.to_json(row, Field::names(&schema.fields)));
         }
         faults.extend(decoded.rejects.iter().map(|reject| format!("{}: {}", reject.line, reject.cause)));
         match decoded.progress {

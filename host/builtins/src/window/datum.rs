@@ -15,12 +15,8 @@ pub(super) fn bytes_of<'a>(value: Value<'a>, room: &'a mut [u8; 8]) -> &'a [u8] 
         Value::String(text) | Value::Json(text) => return text.as_bytes(),
         Value::Bytes(bytes) => return bytes,
         Value::Null => return &[],
-        Value::Bool(flag) => u64::from(flag) ^ SIGN,
-        Value::Int(int) | Value::Time(int) => int.cast_unsigned() ^ SIGN,
-        Value::Float(float) => {
-            let bits = if float.is_nan() { 0x7ff8 << 48 } else { (float + 0.0).to_bits() };
-            if bits & SIGN == 0 { bits ^ SIGN } else { !bits }
-        }
+        Value::Float(_) if value.canonical_word() & SIGN != 0 => !value.canonical_word(),
+        fixed => fixed.canonical_word() ^ SIGN,
     };
     *room = word.to_be_bytes();
     room

@@ -51,11 +51,7 @@ impl Design {
             let parts = stored_parts(aggregate).into_iter();
             parts.map(|(ending, kind)| Field::new(aggregate.name.clone() + ending, kind)).collect()
         };
-        SPAN_FIELDS
-            .map(|(name, kind)| Field::new(name, kind))
-            .into_iter()
-            .chain(self.aggregates.iter().flat_map(own))
-            .collect()
+        Field::list(&SPAN_FIELDS).into_iter().chain(self.aggregates.iter().flat_map(own)).collect()
     }
 }
 
@@ -178,11 +174,10 @@ impl Window {
                     times.push(earliest.max(window.end - 1));
                 }
                 Err(cause) => {
-                    let (mut partial, mut json) = (BatchBuilder::new(fields), Vec::new());
+                    let mut partial = BatchBuilder::new(fields);
                     partial.push_with(|columns| _ = self.write_result(window, members, columns));
                     let whole = self.slices.entries.key_values(&[window.key]).beside(partial.finish());
-                    whole.write_json(0, Field::names(&self.design.results), &mut json);
-                    unfit.push(Unfit { tuple: String::from_utf8_lossy(&json).into_owned(), cause });
+                    unfit.push(Unfit { tuple: whole.to_json(0, Field::names(&self.design.results)), cause });
                 }
             }
         }

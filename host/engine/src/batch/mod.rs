@@ -103,17 +103,18 @@ impl Batch {
         }
     }
 
-    /// Writes a tuple as a JSON object, with these names for its fields.
-    pub fn write_json<'a>(&self, row: usize, names: impl IntoIterator<Item = &'a str>, out: &mut Vec<u8>) {
-        out.push(b'{');
+    /// A tuple as a JSON object, with these names for its fields.
+    pub fn to_json<'a>(&self, row: usize, names: impl IntoIterator<Item = &'a str>) -> String {
+        let mut json = vec![b'{'];
         for (index, (name, column)) in names.into_iter().zip(&self.columns).enumerate() {
             if index > 0 {
-                out.push(b',');
+                json.push(b',');
             }
-            Value::String(name).write_json(out);
-            out.push(b':');
-            column.get(row).write_json(out);
+            Value::String(name).write_json(&mut json);
+            json.push(b':');
+            column.get(row).write_json(&mut json);
         }
-        out.push(b'}');
+        json.push(b'}');
+        String::from_utf8_lossy(&json).into_owned()
     }
 }

@@ -33,6 +33,19 @@ impl Value<'_> {
         }
     }
 
+    /// The word for a value of a fixed kind, and otherwise 0. Equal values have the same: every NaN
+    /// is one value, and so are 0.0 and -0.0.
+    #[inline]
+    pub fn canonical_word(self) -> u64 {
+        match self {
+            Self::Bool(flag) => flag.into(),
+            Self::Int(int) | Self::Time(int) => int.cast_unsigned(),
+            Self::Float(float) if float.is_nan() => 0x7ff8 << 48,
+            Self::Float(float) => (float + 0.0).to_bits(),
+            Self::Null | Self::String(_) | Self::Bytes(_) | Self::Json(_) => 0,
+        }
+    }
+
     /// Writes the value as plain text: a null as nothing, bytes in Base64, a time in RFC 3339 and
     /// JSON on one line.
     #[inline]

@@ -32,7 +32,7 @@ pub(super) struct Wiring<'a> {
     pub fields: &'a [Field],
     /// The indexes of those that the port reads, and of the key's if it gets keyed state.
     pub columns: &'a [usize],
-    pub key: Option<Vec<usize>>,
+    pub key: Option<&'a [usize]>,
     pub sets_time: bool,
 }
 
@@ -94,7 +94,7 @@ impl Job {
                     fields: &input.fields,
                     columns: &input.columns,
                     key: if let (true, Grouping::Fields(key)) = (gets_state, &input.grouping) {
-                        Some(key.clone())
+                        Some(key)
                     } else {
                         None
                     },
@@ -107,7 +107,7 @@ impl Job {
                     cause: Cause::Tuples(timer.port),
                     fields: &timer.fields,
                     columns: &timer.columns,
-                    key: Some((0..component.key.len()).collect()),
+                    key: Some(&timer.key),
                     sets_time: !timer.is_on_clock,
                 }
             }
@@ -121,9 +121,7 @@ impl Job {
     /// One of the rows, as a failure shows it.
     pub fn subject(&self, row: usize, fields: &[Field]) -> Subject {
         let shown: Vec<usize> = (0..fields.len()).filter(|column| !fields[*column].is_stamp()).collect();
-        let mut json = Vec::new();
-        self.rest.project(&shown).write_json(row, shown.iter().map(|column| fields[*column].name.as_str()), &mut json);
-        let json = String::from_utf8_lossy(&json).into_owned();
+        let json = self.rest.project(&shown).to_json(row, shown.iter().map(|column| fields[*column].name.as_str()));
         match self.duty {
             Duty::Input(_) => Subject::Tuple(json),
             Duty::Timer { .. } => Subject::Timer(json),

@@ -149,7 +149,7 @@ fn misfit(component: &Component, hosts: &[String], saved: &Saved) -> Option<(Str
     let whole = |cause: String| Some((cause, name.clone()));
     let is_left = |fields: &[Field]| fields.iter().any(|field| field.name != FORGOTTEN);
     let has_position = saved.splits.values().any(|split| split.position.is_some());
-    if saved.keys() > 0 && saved.entry_terms.is_empty() == description.has_entries() {
+    if saved.keys() > 0 && saved.has_entries() != description.has_entries() {
         return whole("its state is that of another sort of bolt".to_owned());
     }
     for (term, old) in saved.entry_terms.iter().filter(|_| saved.keys() > 0) {

@@ -78,7 +78,7 @@ async fn read_state(store: &Arc<Store>, saved: &Saved) -> Result<Vec<Rows>, RunE
     let mut keyed = Vec::new();
     for table in restore::load_tables(store, saved, &saved.keyed_state, &vec![true; saved.tasks.len()]).await? {
         for batch in table.into_batches() {
-            let batch = if saved.entry_terms.is_empty() { batch } else { split_stored_keys(&batch) };
+            let batch = if saved.has_entries() { split_stored_keys(&batch) } else { batch };
             let keys = Keys::stored(&batch.columns()[0])
                 .decode(&saved.key)
                 .ok_or_else(|| RunError::failure("the checkpoint's keys do not fit their fields"))?;

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::batch::Batch;
 use crate::component::SavedSplit;
 use crate::failure::RunError;
-use crate::grouping::groups_of;
+use crate::grouping::{groups_of, owner};
 use crate::stats::Totals;
 use crate::time::DAWN;
 
@@ -137,7 +137,7 @@ impl Saved {
         let description = &component.description;
         let is_alike = self.tasks.len() == component.tasks
             && !description.keyed_state.is_empty()
-            && self.entry_terms.is_empty() != description.has_entries();
+            && self.has_entries() == description.has_entries();
         self.tasks.get(index).filter(|_| is_alike)
     }
 
@@ -147,6 +147,10 @@ impl Saved {
             if self.keyed_state.contains(field) { field.clone() } else { Field::new(FORGOTTEN, field.kind) }
         };
         segment.fields.as_ref().unwrap_or(&self.keyed_state).iter().map(name).collect()
+    }
+
+    pub fn has_entries(&self) -> bool {
+        !self.entry_terms.is_empty()
     }
 
     pub fn has_times_of(&self, component: &Component) -> bool {
@@ -174,6 +178,13 @@ pub(crate) struct SavedTask {
     pub has_ended: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub times: Option<TaskTimes>,
+}
+
+impl SavedTask {
+    /// Whether any of its key groups is now that of a task which `is_wanted`.
+    pub fn has_groups_of(&self, is_wanted: &[bool]) -> bool {
+        self.groups.clone().any(|group| is_wanted.get(owner(group, is_wanted.len())) == Some(&true))
+    }
 }
 
 /// How far time had come at a task's last call.

@@ -13,7 +13,7 @@ use crate::batch::Batch;
 use crate::bolt::Stage;
 use crate::component::SavedSplit;
 use crate::failure::RunError;
-use crate::grouping::{Router, owner, scatter_to_owners};
+use crate::grouping::{Router, scatter_to_owners};
 use crate::key::Keys;
 use crate::lock::locked;
 use crate::state::{Table, split_stored_keys};
@@ -60,7 +60,7 @@ pub(crate) async fn restore_tasks(
 ) -> Result<Vec<Option<RestoredTask>>, RunError> {
     let description = &component.description;
     let has_table = !description.keyed_state.is_empty() && !description.has_entries();
-    inherited.retain(|_, _| saved.tasks.len() == component.tasks && has_table && saved.entry_terms.is_empty());
+    inherited.retain(|_, _| saved.tasks.len() == component.tasks && has_table && !saved.has_entries());
     let is_wanted: Vec<bool> =
         (0..component.tasks).map(|task| has_table && is_local[task] && !inherited.contains_key(&task)).collect();
     let tables = load_tables(store, saved, &description.keyed_state, &is_wanted).await?;
@@ -103,13 +103,7 @@ async fn load_entries(
     }
     // With no key, the grouping is `global`.
     let is_global = component.key.is_empty();
-    let is_needed = |old: &SavedTask| {
-        if is_global {
-            is_local[0]
-        } else {
-            old.groups.clone().any(|group| is_local.get(owner(group, tasks)) == Some(&true))
-        }
-    };
+    let is_needed = |old: &SavedTask| if is_global { is_local[0] } else { old.has_groups_of(is_local) };
     let is_needed: Vec<bool> = saved.tasks.iter().map(is_needed).collect();
     let tables = load_tables(store, saved, &component.description.keyed_state, &is_needed).await?;
     for (table, old) in tables.into_iter().zip(&saved.tasks) {
@@ -145,10 +139,8 @@ pub(super) async fn load_tables(
     let tables: Arc<Vec<Mutex<Table>>> = Arc::new((0..tasks).map(new_table).collect());
     let readers = Arc::new(Semaphore::new(tokio::runtime::Handle::current().metrics().num_workers()));
     let mut loading = JoinSet::new();
-    let is_needed = |old: &usize| {
-        let SavedTask { keys, groups, .. } = &saved.tasks[*old];
-        *keys > 0 && !fields.is_empty() && groups.clone().any(|group| is_wanted.get(owner(group, tasks)) == Some(&true))
-    };
+    let is_needed =
+        |old: &usize| saved.tasks[*old].keys > 0 && !fields.is_empty() && saved.tasks[*old].has_groups_of(&is_wanted);
     for old in (0..saved.tasks.len()).filter(is_needed) {
         let (store, saved, tables, readers, fields, is_wanted) =
             (store.clone(), saved.clone(), tables.clone(), readers.clone(), fields.to_vec(), is_wanted.clone());

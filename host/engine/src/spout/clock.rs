@@ -166,15 +166,17 @@ impl Clock {
             (Rule::Event { .. }, None) => Watermark::UNKNOWN,
             (Rule::Event { lag, idle }, Some(splits)) => {
                 let past = ended_at(self.whole.latest[index]);
-                // Between two splits, as when a file is rotated, the source is no more quiet than within one.
-                let between = Track { asked_at: self.now, ..self.whole.clone() };
-                let without_splits = if has_ended {
-                    past
-                } else {
-                    between.watermark(index, if self.has_heard { idle } else { 0 }, self.now)
+                let without_splits = || match has_ended {
+                    true => past,
+                    // Between two splits, as when a file is rotated, the source is no more quiet than within one.
+                    false => Track { asked_at: self.now, ..self.whole.clone() }.watermark(
+                        index,
+                        if self.has_heard { idle } else { 0 },
+                        self.now,
+                    ),
                 };
                 let of_splits = splits.map(|split| split.watermark(index, idle, self.now)).reduce(Watermark::join);
-                of_splits.unwrap_or(without_splits).join(past).behind_by(lag)
+                of_splits.unwrap_or_else(without_splits).join(past).behind_by(lag)
             }
         };
         self.rules.iter().enumerate().map(watermark).collect()

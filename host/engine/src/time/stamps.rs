@@ -85,7 +85,7 @@ impl Stamper {
         }
         let times = has(TIME).then(|| {
             let inherits = causes.sets_time && component.time.is_none();
-            let inherited = || causes.inherited(TIME, &emitted).filter(|_| inherits);
+            let inherited = || if inherits { causes.inherited(TIME, &emitted) } else { None };
             own.or(given)
                 .or_else(inherited)
                 .unwrap_or_else(|| Column::filled(Kind::Time, self.present(component), rows))

@@ -142,6 +142,7 @@ fn wire_timers(declared: &Declared, description: &Description, key: &[Field], pr
                 .iter()
                 .map(|field| problems.accept(declared.node.span_of("inputs"), column(field))))?,
             fields: fields.clone(),
+            key: (0..key.len()).collect(),
         })
     };
     description.ports.iter().enumerate().filter(|(_, port)| port.is_timer()).filter_map(wire).collect()

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use gale_spec::{Component, Field, LATE, TIME};
+use gale_spec::{Component, LATE, Timer};
 
 use super::job::{Duty, Job, Wiring};
 use super::timers::Timers;
 use crate::backoff::Outage;
-use crate::batch::{Batch, Column};
+use crate::batch::Batch;
 use crate::checkpoint::{DroppedState, RestoredTask, TaskSnapshot, TaskTimes, kept_fields};
 use crate::component::{
     Bolt, BoltFactory, Call, Fault, Keeper, KeyedChanges, KeyedState, RowFailure, Step, TaskContext, Unfit,
@@ -221,26 +221,22 @@ impl BoltTask {
     ) -> (usize, Result<Step, Fault>) {
         let component = &executor.plan[executor.id];
         let mut rows = if self.factory.has_side_effects() { 1 } else { job.next_rows(executor.sizer.rows()) };
-        let Wiring { cause, fields, columns, key, sets_time } = job.wiring(component);
-        let mut keyed = key.map_or_else(KeyedState::default, |key| self.table.fetch(&job.rest.slice(0, rows), &key));
+        let Wiring { cause, columns, key, .. } = job.wiring(component);
+        let mut keyed = key.map_or_else(KeyedState::default, |key| self.table.fetch(&job.rest.slice(0, rows), key));
         if !keyed.keys.is_empty() {
             rows = keyed.keys.len();
             let seen = component.description.keyed_state.iter().take_while(|field| !field.is_note()).count();
             keyed.rows = keyed.rows.split_columns(seen).0;
         }
         let input = if job.has_rows() { job.rest.project(columns).slice(0, rows) } else { Batch::default() };
-        let times =
-            Field::position(fields, TIME).filter(|_| sets_time).map(|column| job.rest.columns()[column].slice(0, rows));
         let taken_as = if let Duty::Timer { watermark, .. } = job.duty { watermark } else { time::DAWN };
         let watermark = self.times.watermark.max(taken_as);
         let stop_at_failure = component.retry.is_some() || !executor.outbox.is_read(component.errors_stream());
         let call =
             Call { cause, input: &input, keyed: &keyed, watermark, stop_at_failure, output_budget: OUTPUT_BUDGET };
         let result = instance.process(call).await;
-        match (&result, job.duty, &times) {
-            (Ok(step), Duty::Timer { timer, .. }, Some(times))
-                if is_stuck(&step.keyed, component.timers[timer].state_column, times) =>
-            {
+        match (&result, job.duty) {
+            (Ok(step), Duty::Timer { timer, .. }) if is_stuck(&step.keyed, &component.timers[timer], &job.rest) => {
                 let cause = "it set the timer to a time no later than the one that had just come".to_owned();
                 (rows, Err(Fault::Crashed { cause, timed_out: false }))
             }
@@ -287,10 +283,11 @@ impl BoltTask {
     }
 }
 
-/// Whether a call for timers that were due at `times` left one that is due again at once, and so
-/// for ever. Each of its rows is a distinct key.
-fn is_stuck(changes: &KeyedChanges, timer_column: usize, times: &Column) -> bool {
-    changes.written.iter().enumerate().any(|(place, key)| {
-        changes.rows.columns()[timer_column].time(place).is_some_and(|due| Some(due) <= times.time(*key as usize))
-    })
+/// Whether a call for the keys in `due` left a timer on the tuples' time that is due again at once,
+/// and so for ever. Each of its rows is a distinct key.
+fn is_stuck(changes: &KeyedChanges, timer: &Timer, due: &Batch) -> bool {
+    let was = |key: u32| due.columns()[timer.key.len()].time(key as usize);
+    let is = |place: usize| changes.rows.columns()[timer.state_column].time(place);
+    !timer.is_on_clock
+        && changes.written.iter().enumerate().any(|(place, key)| is(place).is_some_and(|now| Some(now) <= was(*key)))
 }
